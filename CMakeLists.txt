@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.22)
+project(bpfpmu VERSION 0.1.0 LANGUAGES CXX)
+
+option(BPFPMU_TESTS "Build the tests" OFF)
+option(BPFPMU_WERROR "Treat warnings as errors" OFF)
+option(BPFPMU_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BPFPMU_UNITY "Compile each module as one unit: a faster full build, a slower edit" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD ${BPFPMU_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# Designated initialisers leave the remaining members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# g++ 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+if(BPFPMU_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(BPFPMU_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
+
+include(cmake/modules.cmake)
+include(cmake/skeleton.cmake)
+
+bpfpmu_add_subdirectories(user)
+
+if(BPFPMU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,14 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <iostream>
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  const int status = RUN_ALL_TESTS();
+  if (std::getenv("CI") != nullptr && testing::UnitTest::GetInstance()->skipped_test_count() > 0) {
+    std::cout << "In CI, a skipped test is a failure.\n";
+    return 1;
+  }
+  return status;
+}

@@ -1,0 +1,48 @@
+#include "support/workloads.hpp"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <stdexcept>
+
+namespace bpfpmu::test {
+namespace {
+
+std::chrono::nanoseconds thread_cpu_time() {
+  timespec now{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+}  // namespace
+
+void pin_to_cpu(int cpu) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  CPU_SET(cpu, &set);
+  if (::sched_setaffinity(0, sizeof set, &set) != 0) throw std::runtime_error("cannot pin");
+}
+
+void burn_cpu(std::chrono::nanoseconds time) {
+  const auto end = thread_cpu_time() + time;
+  while (thread_cpu_time() < end) {
+  }
+}
+
+void spin_forever() {
+  for (volatile unsigned turns = 0;;) turns = turns + 1;
+}
+
+void touch_pages(std::size_t pages) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  void* memory =
+      ::mmap(nullptr, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::runtime_error("cannot map pages");
+  ::madvise(memory, pages * page, MADV_NOHUGEPAGE);
+  for (std::size_t i = 0; i < pages; ++i) static_cast<volatile char*>(memory)[i * page] = 1;
+  ::munmap(memory, pages * page);
+}
+
+}  // namespace bpfpmu::test

@@ -1,0 +1,16 @@
+// Work of a known size, for the body of a Process.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace bpfpmu::test {
+
+void pin_to_cpu(int cpu);
+// Uses this much of the calling thread's CPU time, however long that takes.
+void burn_cpu(std::chrono::nanoseconds time);
+[[noreturn]] void spin_forever();
+// Takes one minor fault for each page.
+void touch_pages(std::size_t pages);
+
+}  // namespace bpfpmu::test

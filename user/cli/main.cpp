@@ -1,0 +1,156 @@
+// The program's entry, and all that touches CLI11 for every command.
+#include <CLI/CLI.hpp>
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/error.hpp"
+#include "base/safe_text.hpp"
+#include "base/text.hpp"
+#include "cli/command.hpp"
+
+namespace bpfpmu::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+struct CommandEntry {
+  const char* name;
+  const char* summary;
+  Run (*define)(Flags&);
+};
+
+std::multimap<int, CommandEntry>& registry() {
+  static std::multimap<int, CommandEntry> commands;
+  return commands;
+}
+
+void complain(const std::string& cause, const std::string& remedy) {
+  fmt::print(stderr, "bpfpmu: {}\n", printable(cause));
+  std::istringstream lines(remedy);
+  for (std::string line; std::getline(lines, line);) fmt::print(stderr, "  {}\n", printable(line));
+}
+
+// The flags or commands nearest to the first word that `app` did not understand.
+std::string usage_remedy(const CLI::App& program) {
+  const auto chosen = program.get_subcommands();
+  const CLI::App& app = chosen.empty() ? program : *chosen.front();
+  std::vector<std::string> known;
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  const auto unknown = app.remaining();
+  return fmt::format("{}See 'bpfpmu {}--help'.",
+                     unknown.empty() ? "" : did_you_mean(unknown.front(), known),
+                     chosen.empty() ? "" : app.get_name() + " ");
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App app("Performance counters and metrics for each container, process and thread.",
+               "bpfpmu");
+  app.set_version_flag("--version", "bpfpmu " BPFPMU_VERSION);
+  app.require_subcommand(0, 1);
+  std::map<const CLI::App*, Run> runs;
+  for (const auto& [order, entry] : registry()) {
+    Flags flags(*app.add_subcommand(entry.name, entry.summary));
+    runs[&flags.app()] = entry.define(flags);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    complain(error.what(), usage_remedy(app));
+    return kBadUsage;
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kBadUsage;
+  }
+  return runs.at(app.get_subcommands().front())();
+}
+
+}  // namespace
+
+Registration::Registration(int order, const char* name, const char* summary,
+                           Run (*define)(Flags&)) noexcept {
+  registry().emplace(order, CommandEntry{name, summary, define});
+}
+
+void Flags::flag(const std::string& names, bool& target, const std::string& help) {
+  app_->add_flag(names, target, help);
+}
+
+void Flags::text(const std::string& names, const std::string& type, std::string& target,
+                 const std::string& help) {
+  value(
+      names, type, [&target](const std::string& given) { target = given; }, help);
+}
+
+void Flags::choice(const std::string& names, const std::vector<std::string>& choices,
+                   const Take& take, const std::string& help) {
+  const auto checked = [=](const std::string& given) {
+    const auto found = std::ranges::find(choices, to_lower(given));
+    if (found == choices.end()) {
+      throw Error(fmt::format("{} cannot be '{}'", split(names, ',').back(), given),
+                  fmt::format("{}The choices are {}.", did_you_mean(given, choices),
+                              fmt::join(choices, ", ")));
+    }
+    take(*found);
+  };
+  value(names, "WORD", checked, fmt::format("{}: {}", help, fmt::join(choices, ", ")));
+}
+
+void Flags::value(const std::string& names, const std::string& type, const Take& take,
+                  const std::string& help) {
+  CLI::Option* option = app_->add_option_function<std::string>(names, take, help);
+  option->type_name(type);
+  if (!option->get_positional()) option->take_last();
+}
+
+void Flags::each(const std::string& names, const std::string& type, const Take& take,
+                 const std::string& help) {
+  const auto take_all = [take](const std::vector<std::string>& values) {
+    for (const std::string& given : values) take(given);
+  };
+  CLI::Option* option = app_->add_option_function<std::vector<std::string>>(names, take_all, help);
+  option->type_name(type)->allow_extra_args(option->get_positional());
+}
+
+void Flags::list(const std::string& names, const std::string& type,
+                 std::vector<std::string>& target, const std::string& help) {
+  each(
+      names, type, [&target](const std::string& given) { target.push_back(given); }, help);
+}
+
+void Flags::trailing_command(std::vector<std::string>& target, const std::string& help) {
+  // An option that allows extra arguments would read the word "[a,b]" as a list. This one asks for
+  // more words than there can be, and settles for those it gets.
+  constexpr int kMostWords = 1 << 20;
+  app_->add_option_function<std::vector<std::string>>(
+          "COMMAND", [&target](const std::vector<std::string>& words) { target = words; }, help)
+      ->type_name("")
+      ->expected(kMostWords)
+      ->allow_extra_args(false)
+      ->take_all();
+  app_->positionals_at_end();
+}
+
+void Flags::footer(const std::string& text) { app_->footer(text); }
+
+}  // namespace bpfpmu::cli
+
+int main(int argc, char** argv) {
+  using bpfpmu::cli::complain;
+  try {
+    return bpfpmu::cli::run_program(argc, argv);
+  } catch (const bpfpmu::Error& error) {
+    complain(error.what(), error.remedy());
+  } catch (const std::exception& error) {
+    complain(error.what(), "This is a fault in bpfpmu. Please report it with the command line.");
+  }
+  return bpfpmu::cli::kFailed;
+}

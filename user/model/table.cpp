@@ -1,0 +1,61 @@
+#include "model/table.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace bpfpmu {
+
+std::string_view to_string(Kind kind) {
+  constexpr std::array kNames{"cgroup", "container", "pod",  "job",   "process",
+                              "thread", "cpu",       "core", "numa",  "socket",
+                              "device", "system",    "idle", "other", "total"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+const Labels& TableRow::labels() const {
+  static const Labels none;
+  if (!source) return none;
+  switch (kind) {
+    case Kind::Container:
+      return source->container.labels;
+    case Kind::Pod:
+      return source->pod.labels;
+    case Kind::Job:
+      return source->job.labels;
+    default:
+      return source->labels;
+  }
+}
+
+std::string reason_missing(const Schema& schema, const Value& value, const Metric* metric) {
+  const auto event = [&]() -> const Event& { return schema.events.at(value.event); };
+  switch (value.missing) {
+    case Missing::No:
+      return "";
+    case Missing::EventUnavailable:
+      return event().unavailable;
+    case Missing::MetricUnavailable:
+      return metric != nullptr ? metric->unavailable : "";
+    case Missing::NotPerTask:
+      return metric != nullptr ? metric->not_per_task : "";
+    case Missing::NeverRan:
+      return fmt::format("{} never held a counter while this row ran", event().name);
+    case Missing::NotCounted:
+      return fmt::format("{} was not counted for this row", event().name);
+    case Missing::Shared:
+      return fmt::format("{} is shared by a whole {}", event().name, to_string(event().scope));
+    case Missing::CannotSample:
+      return fmt::format("{} cannot sample, so the sampled mode has only its total", event().name);
+    case Missing::Stuck:
+      return fmt::format("{} stays at zero on a busy machine, as a virtual PMU's counters do",
+                         event().name);
+    case Missing::NoDuration:
+      return "the elapsed time is unknown";
+    case Missing::Undefined:
+      break;
+  }
+  return "the formula is undefined here, as in a division by zero";
+}
+
+}  // namespace bpfpmu

@@ -1,0 +1,100 @@
+// A Table is a Frame as people see it: grouped, scaled and evaluated. Every value says how far to
+// trust it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/frame.hpp"
+
+namespace bpfpmu {
+
+// What a Table's rows stand for. Those up to System are the choices of --by.
+enum class Kind : std::uint8_t {
+  Cgroup,
+  Container,
+  Pod,
+  Job,
+  Process,
+  Thread,
+  Cpu,
+  Core,
+  Numa,
+  Socket,
+  Device,
+  System,
+  Idle,
+  Other,
+  Total,
+};
+
+std::string_view to_string(Kind kind);
+
+enum class Missing : std::uint8_t {
+  No,
+  EventUnavailable,   // Event::unavailable says why
+  MetricUnavailable,  // Metric::unavailable says why
+  NotPerTask,         // Metric::not_per_task says why
+  NeverRan,           // other events held the counters all the time
+  NotCounted,         // the event is not counted where this row ran
+  Shared,             // the counter covers more than this row
+  CannotSample,
+  Stuck,
+  NoDuration,  // the elapsed time, or the counter's own time, is unknown
+  Undefined,   // a division by zero, for instance
+};
+
+struct Value {
+  double number = 0;  // meaningless if missing
+  Missing missing = Missing::No;
+  bool estimated = false;
+  bool flagged = false;  // a metric past its threshold
+  // A shared counter's reading in a total that otherwise covers only some tasks.
+  bool machine_wide = false;
+  double coverage = 1;      // the share of the time it was counted; for a metric, its inputs' least
+  double error = 0;         // from sampling: the relative half-width of a 99.7% interval
+  std::uint32_t event = 0;  // the event that `missing` speaks of
+  std::optional<std::uint32_t> apportioned_by;  // into Schema::events
+
+  [[nodiscard]] bool known() const { return missing == Missing::No; }
+};
+
+struct EventValue {
+  std::optional<std::uint64_t> raw;
+  Value count;  // times Event::scale, it is in Event::unit
+};
+
+struct TableRow {
+  Kind kind = Kind::Cgroup;
+  std::string name;
+  std::string cgroup;  // the path, where there is one
+  CgroupRef source;    // one of the cgroups behind the row; null for a tree's inner rows
+  TaskRef task;        // for process and thread rows
+  int depth = 0;       // in a tree, the number of rows above
+  std::vector<EventValue> events;  // as Schema::events
+  std::vector<Value> metrics;      // as Schema::metrics, with their scales applied
+  // Whoever held the CPU for the most of this row's waiting, if that was counted.
+  std::string neighbour;
+  double neighbour_seconds = 0;
+
+  [[nodiscard]] const Labels& labels() const;
+};
+
+struct Table {
+  SchemaRef schema;
+  Kind by = Kind::Cgroup;
+  bool tree = false;        // then rows come parent first, and include their descendants
+  std::int64_t end_ns = 0;  // as in Frame
+  std::int64_t duration_ns = 0;
+  Health health;
+  std::vector<TableRow> rows;  // sorted; then Other and Idle if there are any; Total is last
+};
+
+// Why `value` is missing, as a phrase. `metric` is the one it belongs to, if any.
+std::string reason_missing(const Schema& schema, const Value& value,
+                           const Metric* metric = nullptr);
+
+}  // namespace bpfpmu
