@@ -1,15 +1,10 @@
 // The filters of a Query.
 #pragma once
 
-#include <string>
-
 #include "analysis/query.hpp"
 #include "model/frame.hpp"
 
 namespace bpfpmu::analysis {
-
-// Whether -G `pattern` takes in this cgroup.
-bool matches(const Cgroup& cgroup, const std::string& pattern);
 
 // Whether the query leaves some tasks out.
 bool selects_tasks(const Query& query);

@@ -47,7 +47,7 @@ std::size_t columns_of(const Glyph& glyph) {
 
 // How many bytes, from `begin` on, fit into `columns`.
 template <typename Iterator>
-std::size_t bytes_fitting(Iterator begin, Iterator end, std::size_t columns) {
+std::size_t bytes_fitting(Iterator begin, const Iterator& end, std::size_t columns) {
   std::size_t bytes = 0;
   for (; begin != end && columns_of(*begin) <= columns; ++begin) {
     columns -= columns_of(*begin);

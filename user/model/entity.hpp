@@ -58,4 +58,8 @@ inline bool is_within(std::string_view path, std::string_view ancestor) {
                              (path.size() == ancestor.size() || path[ancestor.size()] == '/'));
 }
 
+// Whether the -G `pattern` takes in this cgroup: by its path or an ancestor's, or by the name or id
+// of its container, pod or job. The pattern may be a glob.
+bool matches(const Cgroup& cgroup, std::string_view pattern);
+
 }  // namespace bpfpmu

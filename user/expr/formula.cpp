@@ -1,0 +1,1 @@
+#include "expr/formula.hpp"

@@ -1,0 +1,31 @@
+// Gives cgroups their names, labels and workloads, from their paths and the runtimes' files.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "model/frame.hpp"
+
+namespace bpfpmu::identity {
+
+class Namer {
+ public:
+  explicit Namer(const std::string& host_root);
+  Namer(const Namer&) = delete;
+  Namer& operator=(const Namer&) = delete;
+  ~Namer();
+
+  // Tells of a cgroup that has just been seen, while its container's files still exist. Never
+  // waits.
+  void notice(const CgroupRef& bare);
+  // `bare`, which has only its id and path, with all that is known of it by now.
+  CgroupRef named(const CgroupRef& bare);
+  // The same for every cgroup in a Frame. Called once an interval, it also expires the cache.
+  void name(Frame& frame);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bpfpmu::identity
