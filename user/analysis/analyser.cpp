@@ -1,1 +1,126 @@
 #include "analysis/analyser.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "analysis/evaluator.hpp"
+#include "analysis/grouping.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace bpfpmu::analysis {
+namespace {
+
+// With neither, rows go by name.
+struct SortKey {
+  std::optional<std::uint32_t> event;
+  std::optional<std::uint32_t> metric;
+
+  [[nodiscard]] const Value* of(const TableRow& row) const {
+    if (metric) return &row.metrics[*metric];
+    return event ? &row.events[*event].count : nullptr;
+  }
+};
+
+SortKey default_sort(const Schema& schema, Kind by) {
+  if (by >= Kind::Cpu) return {};
+  // The ratios of a row that hardly ran are noise, so the busiest rows come first.
+  for (const char* name : {"cpu-clock", "task-clock", "cycles"}) {
+    const auto event = schema.find_event(name);
+    if (event && schema.events[*event].unavailable.empty()) return {.event = event};
+  }
+  for (std::uint32_t event = 0; event < schema.events.size(); ++event) {
+    if (schema.events[event].unavailable.empty()) return {.event = event};
+  }
+  return {};
+}
+
+SortKey find_sort(const Schema& schema, const Query& query) {
+  if (query.sort.empty()) return default_sort(schema, query.by);
+  if (const auto metric = schema.find_metric(query.sort)) return {.metric = metric};
+  if (const auto event = schema.find_event(query.sort)) return {.event = event};
+  if (equals_ignoring_case(query.sort, "name")) return {};
+
+  std::vector<std::string> columns{"name"};
+  for (std::uint32_t metric = 0; metric < schema.metrics.size(); ++metric) {
+    if (equals_ignoring_case(schema.metrics[metric].title, query.sort)) return {.metric = metric};
+    columns.push_back(schema.metrics[metric].name);
+  }
+  for (const Event& event : schema.events) columns.push_back(event.name);
+  throw Error(fmt::format("there is no column '{}' to sort by", query.sort),
+              did_you_mean(query.sort, columns) + "Give 'name', or one of the events or metrics.");
+}
+
+// Missing values come last in either direction.
+bool comes_before(const TableRow& a, const TableRow& b, const SortKey& key, bool reverse) {
+  const auto rank = [](Kind kind) { return kind == Kind::Other ? 1 : kind == Kind::Idle ? 2 : 0; };
+  if (rank(a.kind) != rank(b.kind)) return rank(a.kind) < rank(b.kind);
+  if (const Value* first = key.of(a)) {
+    const Value* second = key.of(b);
+    if (first->known() != second->known()) return first->known();
+    if (first->known() && first->number != second->number) {
+      return (first->number > second->number) != reverse;
+    }
+  }
+  const int order = ::strverscmp(a.name.c_str(), b.name.c_str());
+  if (order != 0) return (order < 0) != reverse;
+  if (a.task && b.task)
+    return std::pair(a.task->pid, a.task->tid) < std::pair(b.task->pid, b.task->tid);
+  return a.cgroup < b.cgroup;
+}
+
+}  // namespace
+
+struct Analyser::Prepared {
+  SchemaRef schema;
+  Query query;
+  SortKey sort;
+  std::vector<BoundMetric> metrics;
+};
+
+Analyser::Analyser(SchemaRef schema, Query query) {
+  std::ranges::sort(query.cpus);
+  check_grain(*schema, query);
+  const SortKey sort = find_sort(*schema, query);
+  std::vector<BoundMetric> metrics = bind_metrics(*schema);
+  prepared_ = std::make_shared<const Prepared>(
+      Prepared{std::move(schema), std::move(query), sort, std::move(metrics)});
+}
+
+Table Analyser::table(const Frame& frame) const {
+  const Prepared& prepared = *prepared_;
+  std::vector<Group> groups = group_rows(*prepared.schema, prepared.query, frame);
+  Evaluator evaluator(*prepared.schema, prepared.metrics, frame.duration_ns);
+  for (Group& group : groups) evaluator.fill(group);
+
+  // The total stands in as the parent of the rows that have none.
+  const std::size_t total = groups.size() - 1;
+  std::vector<std::vector<std::size_t>> children(groups.size());
+  for (std::size_t i = 0; i < total; ++i) children[groups[i].parent.value_or(total)].push_back(i);
+  for (std::vector<std::size_t>& siblings : children) {
+    std::ranges::sort(siblings, [&](std::size_t a, std::size_t b) {
+      return comes_before(groups[a].row, groups[b].row, prepared.sort, prepared.query.reverse);
+    });
+  }
+
+  Table table{.schema = prepared.schema,
+              .by = prepared.query.by,
+              .tree = prepared.query.tree,
+              .end_ns = frame.end_ns,
+              .duration_ns = frame.duration_ns,
+              .health = frame.health};
+  table.rows.reserve(groups.size());
+  std::vector<std::size_t> pending(children[total].rbegin(), children[total].rend());
+  while (!pending.empty()) {
+    const std::size_t next = pending.back();
+    pending.pop_back();
+    table.rows.push_back(std::move(groups[next].row));
+    pending.insert(pending.end(), children[next].rbegin(), children[next].rend());
+  }
+  table.rows.push_back(std::move(groups[total].row));
+  return table;
+}
+
+}  // namespace bpfpmu::analysis

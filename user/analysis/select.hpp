@@ -1,6 +1,8 @@
 // The filters of a Query.
 #pragma once
 
+#include <functional>
+
 #include "analysis/query.hpp"
 #include "model/frame.hpp"
 
@@ -10,6 +12,8 @@ namespace bpfpmu::analysis {
 bool selects_tasks(const Query& query);
 
 bool keeps(const Schema& schema, const Query& query, const Row& row);
+
+Frame keep_rows(const Frame& frame, const std::function<bool(const Row&)>& wanted);
 
 // The Frame with only the rows that the query keeps.
 Frame select(const Schema& schema, const Query& query, const Frame& frame);

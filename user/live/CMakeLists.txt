@@ -1,1 +1,1 @@
-bpfpmu_module(USES model plan)
+bpfpmu_module(USES model plan collect identity analysis)

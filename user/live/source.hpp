@@ -9,7 +9,7 @@
 
 #include "base/units.hpp"
 #include "model/frame.hpp"
-#include "plan/request.hpp"
+#include "plan/plan.hpp"
 
 namespace bpfpmu::live {
 
@@ -28,6 +28,9 @@ struct Options {
   std::optional<double> max_overhead;  // percent of the counted CPUs; none: always exact
   bool sampled = false;                // always sample
 };
+
+// The Schema that a Source would count with, if `with_trial` is live::trial.
+Schema plan_for(const Options& options, const plan::Trial& with_trial);
 
 // Counting starts in the constructor and everything is released by the destructor, so to pause,
 // destroy it and later make another. Not thread-safe, but for stop().

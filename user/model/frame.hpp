@@ -22,6 +22,7 @@ struct Cell {
     kStuck = 1U << 3U,         // the counter claimed to run, but stayed at zero on a busy machine
     kUntimed = 1U << 4U,       // the times give the coverage only, and are no nanoseconds
     kApproximate = 1U << 5U,   // an estimate for any other reason
+    kShortSlices = 1U << 6U,   // sampled by interrupts among slices so short that this is biased
   };
 
   std::uint64_t raw = 0;      // what the counter counted

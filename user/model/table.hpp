@@ -55,7 +55,7 @@ struct Value {
   // A shared counter's reading in a total that otherwise covers only some tasks.
   bool machine_wide = false;
   double coverage = 1;      // the share of the time it was counted; for a metric, its inputs' least
-  double error = 0;         // from sampling: the relative half-width of a 99.7% interval
+  double error = 0;         // from sampling: the true number is within this much of it
   std::uint32_t event = 0;  // the event that `missing` speaks of
   std::optional<std::uint32_t> apportioned_by;  // into Schema::events
 
@@ -70,10 +70,11 @@ struct EventValue {
 struct TableRow {
   Kind kind = Kind::Cgroup;
   std::string name;
-  std::string cgroup;  // the path, where there is one
-  CgroupRef source;    // one of the cgroups behind the row; null for a tree's inner rows
-  TaskRef task;        // for process and thread rows
-  int depth = 0;       // in a tree, the number of rows above
+  std::string cgroup;       // the path, where there is one
+  CgroupRef source;         // one of the cgroups behind the row; null for a tree's inner rows
+  TaskRef task;             // for process and thread rows
+  int depth = 0;            // in a tree, the number of rows above
+  std::uint32_t place = 0;  // for rows by CPU, core, node, socket or device: one of theirs
   std::vector<EventValue> events;  // as Schema::events
   std::vector<Value> metrics;      // as Schema::metrics, with their scales applied
   // Whoever held the CPU for the most of this row's waiting, if that was counted.

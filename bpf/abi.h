@@ -1,0 +1,126 @@
+// What the BPF programs and user space agree on. It is compiled as BPF C and as C++.
+#ifndef BPFPMU_ABI_H
+#define BPFPMU_ABI_H
+
+#ifndef __bpf__
+#include <linux/types.h>
+#endif
+
+// ---- Owners: shared by every BPF object ----
+
+enum hierarchy_choice {
+  HIERARCHY_V2,
+  HIERARCHY_CPU,
+  HIERARCHY_CPUACCT,
+  HIERARCHY_MEMORY,
+  HIERARCHY_PIDS,
+  HIERARCHY_PERF_EVENT,
+};
+
+enum grain_choice { GRAIN_CGROUP, GRAIN_PROCESS, GRAIN_THREAD };
+
+struct owner_settings {
+  __u32 hierarchy;
+  __u32 grain;
+  __u32 use_marks;  // count only marked processes
+};
+
+// In place of a cgroup id.
+#define OWNER_IDLE (~0ULL)
+#define OWNER_UNMARKED (~0ULL - 1)
+#define OWNER_OTHER (~0ULL - 2)
+
+// The fields that the grain does not tell apart are 0.
+struct owner {
+  __u64 cgroup;
+  __u32 pid;
+  __u32 tid;
+  __u64 start;  // of the thread at the thread grain, else of the process
+};
+
+// A row starts with as much of this as its grain needs.
+struct owner_head {
+  struct owner owner;
+  char process_name[16];
+  __u64 process_start;
+  char thread_name[16];
+};
+#define HEAD_WORDS(grain) ((grain) == GRAIN_CGROUP ? 1U : (grain) == GRAIN_PROCESS ? 5U : 8U)
+
+// One level of a cgroup's path. The record ends with the name's NUL.
+struct cgroup_name {
+  __u64 id;
+  __u64 parent;  // 0 for the root
+  char name[256];
+};
+
+// Which cgroups user space has been told of. A collision only repeats a name.
+#define ANNOUNCED_BITS 15
+struct announced_ids {
+  __u32 low_bits[1 << ANNOUNCED_BITS];
+};
+
+// One byte for each possible process id.
+enum mark {
+  MARK_NONE,
+  MARK_COUNTED,
+  MARK_LAUNCHER,  // bpfpmu itself: its child is counted from exec on
+  MARK_UNTIL_EXEC,
+};
+#define MARKS_PER_PAGE 4096U
+#define MARK_PAGES 1024U  // PID_MAX_LIMIT is 4 Mi
+struct mark_page {
+  __u8 marks[MARKS_PER_PAGE];
+};
+
+// ---- Counting ----
+
+// 256 events, and a clock that the collector may add.
+#define MAX_SLOTS 257
+
+// A row is a head, then one lane for each slot's count, then two lanes (enabled, running) for each
+// of the first `timed_slots` slots.
+struct count_settings {
+  __u32 slots;
+  __u32 timed_slots;
+  __u32 row_words;
+  __u32 bank_rows;
+  __u32 cpu_stride;  // a counter's place in the map is slot * cpu_stride + CPU
+};
+
+enum cpu_mode { MODE_OFF, MODE_EXACT, MODE_SAMPLED };
+
+// Rows with a fixed job. In the sampled mode, all but ROW_WHOLE_CPU hold numbers of samples.
+enum { ROW_OTHER, ROW_SPILL, ROW_WHOLE_CPU, FIRST_OWNER_ROW };
+
+#define INDEX_BITS 12
+
+// One CPU's rows for one interval. Each CPU has two: the hooks fill one while user space reads and
+// clears the other, so neither side needs a lock or an atomic.
+struct bank {
+  __u64 closed_ns;     // CLOCK_MONOTONIC at the flush
+  __u64 all_switches;  // the watch counter at the flush
+  __u64 handovers;     // changes of owner, or samples
+  __u64 timed_ns;      // what every TIMING_STRIDE-th handover took
+  __u32 owner_rows;    // in use from FIRST_OWNER_ROW on
+  __u32 spilled;
+  __u32 unattributed;
+  __u8 failed[MAX_SLOTS + 3];
+  __u16 index[1 << INDEX_BITS];  // by the owner's hash: its row, or 0
+  __u64 words[1];                // bank_rows * row_words
+};
+#define TIMING_STRIDE 64U
+
+// What user space asks of the flush program.
+enum flush_action {
+  FLUSH_RESYNC,   // only look again at who owns the CPU
+  FLUSH_FLIP,     // close the running slice, and go on in the given bank and mode
+  FLUSH_RESTART,  // the counters are new: charge nothing, and start in the given bank and mode
+};
+#define FLUSH_AGAIN 1  // the flush interrupted a hook
+
+// The spill ring carries a row for which the bank had no room. Its first word is followed by the
+// row. A record of that word alone asks for a FLUSH_RESYNC of that CPU.
+#define ALL_CPUS (~0ULL)
+
+#endif

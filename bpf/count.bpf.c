@@ -1,0 +1,294 @@
+// Charges counter deltas to owners. Each CPU remembers who has run since the last read, and reads
+// the counters only when that changes, because the reads are nearly the whole cost.
+#include "owner.bpf.h"
+
+const volatile struct count_settings settings = {};
+
+struct cpu_state {
+  struct owner owner;
+  __u32 bank;
+  __u32 row;  // the owner's, in that bank
+  __u32 mode;
+  // sched_switch runs with interrupts off, but the other hooks can be interrupted by a flush, and
+  // all of them by a sample.
+  volatile __u32 busy;
+  __u64 last[3 * MAX_SLOTS];  // by lane: what the counters read last
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct cpu_state);
+} states SEC(".maps");
+
+// User space sets the sizes of the next three.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct bank));
+} banks SEC(".maps");
+
+// After the slots comes the watch counter, which only the flush reads.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+} spill SEC(".maps");
+
+#define PROBES 4
+#define MAX_ERRNO 4095
+
+static __always_inline struct cpu_state* this_cpu(void) {
+  const __u32 zero = 0;
+  return bpf_map_lookup_elem(&states, &zero);
+}
+
+static __always_inline __u32 head_words(void) {
+  const __u32 grain = owner_settings.grain;
+  return HEAD_WORDS(grain);
+}
+
+static __always_inline __u64* row_at(struct bank* bank, __u64 row) {
+  KEEP_IN_REGISTER(row);
+  return row < settings.bank_rows ? bank->words + row * settings.row_words : NULL;
+}
+
+static __always_inline bool same_owner(const struct owner* stored, const struct owner* owner) {
+  if (stored->cgroup != owner->cgroup) return false;
+  return owner_settings.grain == GRAIN_CGROUP ||
+         (stored->pid == owner->pid && stored->tid == owner->tid && stored->start == owner->start);
+}
+
+// A row of its own, or ROW_SPILL if the bank is full.
+static __noinline __u32 add_row(struct bank* bank, const struct owner* owner,
+                                const struct task_struct* task) {
+  __u32 number = FIRST_OWNER_ROW + bank->owner_rows;
+  if (number < settings.bank_rows) {
+    ++bank->owner_rows;
+  } else {
+    number = ROW_SPILL;
+  }
+  struct owner* head = (struct owner*)row_at(bank, number);
+  if (!head) return ROW_OTHER;
+  if (owner_settings.grain == GRAIN_CGROUP) {
+    head->cgroup = owner->cgroup;
+  } else {
+    *head = *owner;
+  }
+  if (is_task(owner)) announce_cgroup(task);
+  return number;
+}
+
+// Rows are dense, so that reading a bank costs as much as what ran. When all probes collide, the
+// last is replaced: its owner gets a second row later, and user space adds the two.
+static __always_inline __u32 find_row(struct bank* bank, const struct owner* owner,
+                                      const struct task_struct* task) {
+  const __u64 mixed = owner->cgroup + ((__u64)(owner->pid ^ owner->tid << 9) << 24);
+  __u64 position = mixed * GOLDEN_RATIO >> (64 - INDEX_BITS);
+#pragma nounroll
+  for (int probe = 0; probe < PROBES; ++probe) {
+    position = (position + 1) % (1 << INDEX_BITS);
+    const __u32 number = bank->index[position];
+    if (number == 0) break;
+    const struct owner* stored = (const struct owner*)row_at(bank, number);
+    if (stored && same_owner(stored, owner)) return number;
+  }
+  const __u32 added = add_row(bank, owner, task);
+  if (added != ROW_SPILL) bank->index[position] = added;
+  return added;
+}
+
+// Sends ROW_SPILL to user space, or as the last resort adds it to ROW_OTHER.
+__noinline int send_spill(__u32 bank_number) {
+  struct bank* bank = bpf_map_lookup_elem(&banks, &bank_number);
+  if (!bank) return 0;
+  const __u32 words = settings.row_words;
+  __u64* row = bank->words + ROW_SPILL * words;
+  __u64* other = bank->words + ROW_OTHER * words;
+
+  // The record's first word borrows the place just before the row.
+  const __u64 borrowed = row[-1];
+  row[-1] = bank_number;
+  const bool sent = bpf_ringbuf_output(&spill, row - 1, (words + 1) * sizeof *row, 0) == 0;
+  row[-1] = borrowed;
+
+  bank->spilled += sent;
+  bank->unattributed += !sent;
+#pragma nounroll
+  for (__u32 word = head_words(); word < words; ++word) {
+    if (!sent) other[word] += row[word];
+    row[word] = 0;
+  }
+  return 0;
+}
+
+static __always_inline void advance(__u64* lane, __u64* last, __u64 now) {
+  *lane += now - *last;
+  *last = now;
+}
+
+// Adds what was counted since the last read to the owner's row. A failed read adds nothing.
+static __always_inline void charge(struct cpu_state* state, struct bank* bank) {
+  __u64* row = row_at(bank, state->row);
+  if (!row) return;
+  __u64* lanes = row + head_words();
+  const __u64 slots = settings.slots;
+  const __u64 timed = settings.timed_slots;
+  const __u64 stride = settings.cpu_stride;
+  __u64 counter = bpf_get_smp_processor_id();
+  __u64 slot = 0;
+
+  // A kernel that refuses this helper gets timed_slots = 0, and the verifier never comes here.
+#pragma nounroll
+  for (; slot < timed; ++slot, counter += stride) {
+    struct bpf_perf_event_value value;
+    if (bpf_perf_event_read_value(&counters, counter, &value, sizeof value) != 0) {
+      bank->failed[slot] = 1;
+      continue;
+    }
+    const __u64 times = slots + 2 * slot;
+    advance(&lanes[slot], &state->last[slot], value.counter);
+    advance(&lanes[times], &state->last[times], value.enabled);
+    advance(&lanes[times + 1], &state->last[times + 1], value.running);
+  }
+#pragma nounroll
+  for (; slot < slots; ++slot, counter += stride) {
+    const __u64 value = bpf_perf_event_read(&counters, counter);
+    if (value >= (__u64)-MAX_ERRNO) {
+      bank->failed[slot] = 1;
+      continue;
+    }
+    advance(&lanes[slot], &state->last[slot], value);
+  }
+
+  // Names are taken at the end of a slice, so that they follow an exec.
+  if (owner_settings.grain != GRAIN_CGROUP) {
+    copy_names((struct owner_head*)row, bpf_get_current_task_btf());
+  }
+  if (state->row == ROW_SPILL) send_spill(state->bank);
+}
+
+// Gives the CPU to `next`'s owner, if that is another one.
+static __noinline int hand_over(const struct task_struct* next) {
+  struct cpu_state* state = this_cpu();
+  if (!state || state->mode != MODE_EXACT || state->busy) return 0;
+  const struct owner owner = owner_of(next);
+  if (same_owner(&state->owner, &owner)) return 0;
+
+  state->busy = 1;
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
+  if (bank) {
+    // The start is taken off now and the end added below, so that the verifier has one path
+    // between.
+    if (++bank->handovers % TIMING_STRIDE == 0) bank->timed_ns -= bpf_ktime_get_ns();
+    charge(state, bank);
+    state->owner = owner;
+    state->row = find_row(bank, &owner, next);
+    if (bank->handovers % TIMING_STRIDE == 0) bank->timed_ns += bpf_ktime_get_ns();
+  }
+  state->busy = 0;
+  return 0;
+}
+
+// For rows by cgroup with no marks. The idle task shares the root cgroup's css_set.
+SEC("tp_btf/sched_switch")
+int switch_cgroups(__u64* arguments) {
+  const struct task_struct* previous = (const struct task_struct*)arguments[1];
+  const struct task_struct* next = (const struct task_struct*)arguments[2];
+  if (previous->cgroups == next->cgroups && previous->pid != 0 && next->pid != 0) return 0;
+  return hand_over(next);
+}
+
+SEC("tp_btf/sched_switch")
+int switch_tasks(__u64* arguments) { return hand_over((const struct task_struct*)arguments[2]); }
+
+// Attached after mark_exec, so that a COMMAND is counted from its exec.
+SEC("tp_btf/sched_process_exec")
+int after_exec(__u64* arguments) { return hand_over(bpf_get_current_task_btf()); }
+
+// A task that is moved while it runs changes its CPU's owner with no switch. Counters can only be
+// read on their own CPU, so for any task but the current one, user space is asked to go there.
+SEC("tp_btf/cgroup_attach_task")
+int after_move(__u64* arguments) {
+  const struct task_struct* moved = (const struct task_struct*)arguments[2];
+  const struct task_struct* current = bpf_get_current_task_btf();
+  const bool with_threads = (__u8)arguments[3] && moved->signal->nr_threads > 1;
+  if (with_threads || (moved->pid != current->pid && moved->__state == 0)) {
+    __u64 cpu = with_threads ? ALL_CPUS : moved->wake_cpu;
+    bpf_ringbuf_output(&spill, &cpu, sizeof cpu, 0);
+  }
+  return hand_over(current);
+}
+
+// Run on each CPU by user space, with an action, a bank and a mode. Without it, a task that never
+// switches would show nothing and then a spike.
+SEC("raw_tp")
+int flush(__u64* arguments) {
+  struct cpu_state* state = this_cpu();
+  if (!state) return 0;
+  if (state->busy) return FLUSH_AGAIN;
+  const struct task_struct* current = bpf_get_current_task_btf();
+  const struct owner owner = owner_of(current);
+  const __u64 action = arguments[0];
+  if (action == FLUSH_RESYNC && (state->mode != MODE_EXACT || same_owner(&state->owner, &owner))) {
+    return 0;
+  }
+
+  state->busy = 1;
+  if (action == FLUSH_RESTART) {
+    // The first readings go to the bank that is not in use, which user space then clears.
+    state->bank = arguments[1] ^ 1;
+    state->row = ROW_OTHER;
+    const __u32 lanes = settings.slots + 2 * settings.timed_slots;
+#pragma nounroll
+    for (__u32 lane = 0; lane < lanes; ++lane) ((volatile __u64*)state->last)[lane] = 0;
+  }
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
+  if (bank) {
+    charge(state, bank);
+    bank->closed_ns = bpf_ktime_get_ns();
+    bank->all_switches = bpf_perf_event_read(
+        &counters, settings.slots * settings.cpu_stride + bpf_get_smp_processor_id());
+  }
+
+  if (action != FLUSH_RESYNC) {
+    state->bank = arguments[1];
+    state->mode = arguments[2];
+  }
+  bank = bpf_map_lookup_elem(&banks, &state->bank);
+  state->owner = owner;
+  state->row = bank && state->mode == MODE_EXACT ? find_row(bank, &owner, current) : ROW_WHOLE_CPU;
+  state->busy = 0;
+  return 0;
+}
+
+// The sampled mode: an event overflowed, and the attach cookie is its slot.
+SEC("perf_event")
+int sample(void* context) {
+  struct cpu_state* state = this_cpu();
+  if (!state || state->mode != MODE_SAMPLED || state->busy) return 0;
+  state->busy = 1;
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
+  if (bank) {
+    const struct task_struct* current = bpf_get_current_task_btf();
+    const struct owner owner = owner_of(current);
+    const __u32 number = find_row(bank, &owner, current);
+    __u64* row = row_at(bank, number);
+    __u64 slot = bpf_get_attach_cookie(context);
+    KEEP_IN_REGISTER(slot);
+    if (row && slot < settings.slots) {
+      ++row[head_words() + slot];
+      ++bank->handovers;
+      copy_names((struct owner_head*)row, current);
+      if (number == ROW_SPILL) send_spill(state->bank);
+    }
+  }
+  state->busy = 0;
+  return 0;
+}

@@ -1,0 +1,113 @@
+#include "analysis/apportion.hpp"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace bpfpmu::analysis {
+namespace {
+
+bool is_never_zero(const Event& event) {
+  if (!event.energy_domain.empty() || event.unit == "Joules") return true;
+  if (event.counters.empty()) return false;
+  // The flush itself runs kernel code on every counted CPU.
+  const Encoding& encoding = event.counters.front().encoding;
+  const auto generic = static_cast<std::uint32_t>(encoding.config);
+  return event.source == Source::Perf && encoding.type == PERF_TYPE_HARDWARE &&
+         !encoding.exclude_kernel && !encoding.exclude_host &&
+         (generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_INSTRUCTIONS);
+}
+
+std::size_t other_row(Frame& frame, std::uint32_t place) {
+  const auto found = std::ranges::find_if(
+      frame.rows, [&](const Row& row) { return row.owner == Owner::Other && row.place == place; });
+  if (found != frame.rows.end()) return static_cast<std::size_t>(found - frame.rows.begin());
+  frame.rows.push_back({.owner = Owner::Other, .place = place});
+  frame.cells.resize(frame.cells.size() + frame.width);
+  return frame.rows.size() - 1;
+}
+
+// The part of `meter` between two points of [0, 1]. Parts that meet add up exactly.
+Cell part_between(const Cell& meter, double from, double to) {
+  const auto at = [&](double point) {
+    return static_cast<std::uint64_t>(std::llroundl(static_cast<long double>(meter.raw) * point));
+  };
+  Cell part = meter;
+  part.raw = at(to) - at(from);
+  if (meter.raw > 0) {
+    part.scaled = static_cast<double>(part.raw) * (meter.scaled / static_cast<double>(meter.raw));
+  }
+  part.flags |= Cell::kApportioned;
+  return part;
+}
+
+void split_reading(const Schema& schema, std::uint32_t event, std::size_t meter_row, Frame& frame) {
+  const Cell meter = frame.cells_of(meter_row)[event];
+  const std::vector<int>& domain = schema.places.at(frame.rows[meter_row].place).cpus;
+  std::vector<bool> inside(schema.places.size());
+  std::optional<std::uint32_t> first_inside;
+  double counted_cpus = 0;
+  for (const int cpu : domain) {
+    if (!std::ranges::binary_search(schema.cpus, cpu)) continue;
+    inside[schema.place_of_cpu.at(cpu)] = true;
+    first_inside = first_inside.value_or(schema.place_of_cpu[cpu]);
+    ++counted_cpus;
+  }
+
+  std::vector<std::pair<std::size_t, double>> weights;
+  double all = 0;
+  for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+    if (frame.rows[row].owner == Owner::Machine || !inside[frame.rows[row].place]) continue;
+    const auto weight = frame.cells_of(row)[schema.events[event].apportion_by.value()].count();
+    if (!weight) continue;
+    weights.emplace_back(row, *weight);
+    all += *weight;
+  }
+
+  double given = 0;
+  if (all > 0) {
+    const double reach = counted_cpus / static_cast<double>(domain.size());
+    double before = 0;
+    for (const auto& [row, weight] : weights) {
+      before += weight;
+      const double upto = reach * (before / all);
+      frame.cells_of(row)[event] += part_between(meter, std::exchange(given, upto), upto);
+    }
+  }
+  if (given < 1) {
+    const std::size_t rest = other_row(frame, first_inside.value_or(frame.rows[meter_row].place));
+    frame.cells_of(rest)[event] += part_between(meter, given, 1);
+  }
+}
+
+}  // namespace
+
+void mark_stuck(const Schema& schema, Frame& frame) {
+  for (std::size_t event = 0; event < schema.events.size(); ++event) {
+    if (!is_never_zero(schema.events[event])) continue;
+    bool moved = false;
+    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+      moved = moved || frame.cells_of(row)[event].raw > 0;
+    }
+    // A task may well count nothing, but each domain of a meter is judged alone.
+    if (moved && !schema.events[event].shared()) continue;
+    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+      Cell& cell = frame.cells_of(row)[event];
+      if (cell.running > 0 && cell.raw == 0) cell.flags |= Cell::kStuck;
+    }
+  }
+}
+
+void apportion(const Schema& schema, Frame& frame) {
+  for (std::uint32_t event = 0; event < schema.events.size(); ++event) {
+    if (!schema.events[event].apportion_by) continue;
+    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+      if (frame.rows[row].owner == Owner::Machine && frame.cells_of(row)[event].enabled > 0) {
+        split_reading(schema, event, row, frame);
+      }
+    }
+  }
+}
+
+}  // namespace bpfpmu::analysis

@@ -1,0 +1,42 @@
+// Counts what a Schema describes, and gives it as Frames whose cgroups have only ids and paths.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "collect/owners.hpp"
+#include "collect/probe.hpp"
+#include "collect/shared_counters.hpp"
+#include "collect/task_counters.hpp"
+#include "model/frame.hpp"
+
+namespace bpfpmu::collect {
+
+class Collector {
+ public:
+  // Counting starts at the end of this.
+  Collector(SchemaRef schema, const Hierarchy& hierarchy, const Targets& targets, const Cap& cap,
+            Owners::Notice notice);
+
+  // Whatever was counted since the last call.
+  Frame take();
+  // When that was, by CLOCK_MONOTONIC.
+  [[nodiscard]] std::int64_t since_ns() const { return since_ns_; }
+
+  // When one of these is readable, service() should be called soon.
+  [[nodiscard]] std::vector<int> fds() const;
+  void service();
+  // Whether take() should be called now to keep to the Cap. Worth asking ten times a second.
+  [[nodiscard]] bool overrun() const { return tasks_ && tasks_->overrun(); }
+
+ private:
+  SchemaRef schema_;
+  Owners owners_;
+  std::unique_ptr<TaskCounters> tasks_;  // null if no event is charged to tasks
+  SharedCounters shared_;
+  std::vector<std::unique_ptr<Probe>> probes_;
+  FrameBuilder builder_;
+  std::int64_t since_ns_ = 0;
+};
+
+}  // namespace bpfpmu::collect

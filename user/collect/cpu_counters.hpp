@@ -1,0 +1,50 @@
+// One CPU's open counters, one for each slot, however many cgroups and tasks there are.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "collect/kernel_tables.hpp"
+#include "collect/perf_event.hpp"
+
+namespace bpfpmu::collect {
+
+// What is known of one slot on one CPU in one interval, beside the rows.
+struct SlotState {
+  bool open = false;
+  bool samples = false;
+  // Where BPF cannot read times: the share of the interval in which the slot's group ran.
+  double coverage = 1;
+  bool doubtful = false;  // multiplexed close to the interval, if not in it
+};
+
+class CpuCounters {
+ public:
+  // Throws unless every counter opens, or the CPU is offline.
+  CpuCounters(KernelTables& tables, int cpu, bool may_sample);
+  CpuCounters(const CpuCounters&) = delete;
+  CpuCounters& operator=(const CpuCounters&) = delete;
+  ~CpuCounters();
+
+  [[nodiscard]] bool online() const { return online_; }
+  [[nodiscard]] const std::vector<SlotState>& states() const { return states_; }
+
+  // Call once an interval, after the flush.
+  void update_coverage();
+
+  // By slot; 0 stops the slot's sampling. It goes on counting either way.
+  void set_periods(const std::vector<std::uint64_t>& periods);
+
+ private:
+  int open_group(std::uint32_t leader, bool sampling);
+
+  KernelTables* tables_;
+  int cpu_;
+  bool online_ = true;
+  std::vector<Fd> events_;  // by slot, and then the watch counter
+  std::vector<Link> samplers_;
+  std::vector<SlotState> states_;
+  std::vector<Reading> last_;
+};
+
+}  // namespace bpfpmu::collect

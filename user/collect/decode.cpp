@@ -1,0 +1,150 @@
+#include "collect/decode.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bpfpmu::collect {
+namespace {
+
+std::uint32_t row_for(const CpuInterval& interval, const std::uint64_t* row, Owners& owners,
+                      FrameBuilder& builder) {
+  return builder.row(owners.row(*reinterpret_cast<const owner_head*>(row), interval.place));
+}
+
+std::uint64_t part_of(std::uint64_t whole, double share) {
+  return static_cast<std::uint64_t>(std::llround(static_cast<double>(whole) * share));
+}
+
+// The time that a row ran, by whichever of its clocks kept going.
+std::uint64_t longest_time(const Layout& layout, const std::uint64_t* lanes) {
+  std::uint64_t longest = 1;
+  for (const Slot& slot : layout.slots) longest = std::max(longest, lanes[slot.enabled_lane]);
+  return longest;
+}
+
+Cell cell_from(const CpuInterval& interval, const std::uint64_t* lanes, std::uint32_t index) {
+  const Slot& slot = interval.layout.slots[index];
+  const SlotState& state = interval.states[index];
+  const std::uint64_t raw = lanes[index];
+  const std::uint64_t enabled = lanes[slot.enabled_lane];
+  const std::uint64_t running = lanes[slot.running_lane];
+  const auto& failed = interval.bank.header->failed;
+
+  if (failed[index] != 0 || failed[slot.timed_by] != 0) {
+    // Some reads added nothing, so a zero here is no count.
+    const std::uint64_t time = longest_time(interval.layout, lanes);
+    Cell cell = Cell::from_reading(raw, time, raw == 0 ? 0 : running == 0 ? time : running);
+    cell.flags = Cell::kApproximate;
+    return cell;
+  }
+  // A slice can be shorter than the clock's step.
+  if (enabled == 0) return Cell::from_reading(raw, 1, 1);
+  if (state.coverage < 1) {
+    // Only the CPU's coverage is known. A row with no counts may have fallen into the gaps, which
+    // the other rows' scaling already makes up for, so its time is not blind.
+    if (raw == 0 && state.coverage > 0) return {.enabled = enabled};
+    Cell cell = Cell::from_reading(
+        raw, enabled, raw == 0 ? 0 : std::max<std::uint64_t>(part_of(enabled, state.coverage), 1));
+    cell.flags = Cell::kApproximate;
+    return cell;
+  }
+  Cell cell = Cell::from_reading(raw, enabled, running);
+  if (state.doubtful) cell.flags = Cell::kApproximate;
+  return cell;
+}
+
+void add_cells(const CpuInterval& interval, const std::uint64_t* row, std::span<Cell> cells) {
+  for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
+    const auto& event = interval.layout.slots[slot].event;
+    if (event && interval.states[slot].open) {
+      cells[*event] += cell_from(interval, interval.lanes(row), slot);
+    }
+  }
+}
+
+// One owner's part of `whole`, which `all` samples stand for. `before` of them went to earlier
+// owners: rounding the running sum makes the parts add up exactly.
+Cell sampled_part(const Cell& whole, std::uint64_t before, std::uint64_t own, std::uint64_t all) {
+  const auto share = [&](std::uint64_t samples) {
+    return all == 0 ? 0 : static_cast<double>(samples) / static_cast<double>(all);
+  };
+  const auto part = [&](std::uint64_t amount) {
+    return part_of(amount, share(before + own)) - part_of(amount, share(before));
+  };
+  const std::uint64_t raw = part(whole.raw);
+  const std::uint64_t enabled = std::max<std::uint64_t>(part(whole.enabled), 1);
+  const double factor = whole.raw == 0 ? 1 : whole.scaled / static_cast<double>(whole.raw);
+  // No samples at all are still no proof of no events, hence the one that is added.
+  const double weight = whole.scaled / static_cast<double>(std::max<std::uint64_t>(all, 1));
+  const std::uint64_t running =
+      whole.running == 0 ? 0 : std::max<std::uint64_t>(part_of(enabled, whole.coverage()), 1);
+  return {.raw = raw,
+          .scaled = static_cast<double>(raw) * factor,
+          .enabled = enabled,
+          .running = running,
+          .blind = running == 0 ? enabled : 0,
+          .variance = weight * weight * static_cast<double>(own + 1),
+          .flags = whole.flags | Cell::kSampled};
+}
+
+void split_by_samples(const CpuInterval& interval, std::uint32_t slot,
+                      const std::vector<std::uint32_t>& rows, Owner unknown,
+                      FrameBuilder& builder) {
+  const std::uint32_t event = interval.layout.slots[slot].event.value();
+  const Encoding& encoding = interval.layout.slots[slot].on_cpu[interval.cpu].value();
+  const bool samples = interval.states[slot].samples;
+  Cell whole = cell_from(interval, interval.lanes(interval.bank.whole_cpu), slot);
+  if (interval.short_slices && samples_by_interrupt(encoding)) whole.flags |= Cell::kShortSlices;
+
+  const auto own = [&](std::size_t i) { return interval.lanes(interval.bank.owned[i])[slot]; };
+  const std::uint64_t lost = interval.lanes(interval.bank.other)[slot];
+  std::uint64_t all = lost;
+  for (std::size_t i = 0; i < rows.size(); ++i) all += own(i);
+
+  std::uint64_t before = 0;
+  for (std::size_t i = 0; i < rows.size(); before += own(i++)) {
+    builder.frame().cells_of(rows[i])[event] +=
+        samples ? sampled_part(whole, before, own(i), all) : Cell{.flags = Cell::kCannotSample};
+  }
+  if (lost > 0 || rows.empty() || (all == 0 && (whole.raw > 0 || !samples))) {
+    const std::uint32_t rest = builder.row({.owner = unknown, .place = interval.place});
+    builder.frame().cells_of(rest)[event] +=
+        all == 0 ? whole : sampled_part(whole, before, lost, all);
+  }
+}
+
+}  // namespace
+
+std::uint64_t CpuInterval::total(std::uint32_t lane, bool sampled) const {
+  if (sampled) return lanes(bank.whole_cpu)[lane];
+  std::uint64_t sum = lanes(bank.other)[lane];
+  for (const std::uint64_t* row : bank.owned) sum += lanes(row)[lane];
+  return sum;
+}
+
+void decode_exact(const CpuInterval& interval, Owners& owners, FrameBuilder& builder) {
+  for (const std::uint64_t* row : interval.bank.owned) {
+    const std::uint32_t index = row_for(interval, row, owners, builder);
+    add_cells(interval, row, builder.frame().cells_of(index));
+  }
+  if (interval.bank.header->unattributed > 0) {
+    const std::uint32_t index = builder.row({.owner = Owner::Other, .place = interval.place});
+    add_cells(interval, interval.bank.other, builder.frame().cells_of(index));
+  }
+}
+
+void decode_sampled(const CpuInterval& interval, Owners& owners, FrameBuilder& builder) {
+  std::vector<std::uint32_t> rows;
+  for (const std::uint64_t* row : interval.bank.owned) {
+    rows.push_back(row_for(interval, row, owners, builder));
+  }
+  // With marks, what has no owner is the whole machine's, and goes where the unmarked tasks go.
+  const Owner unknown = owners.targets().all() ? Owner::Other : Owner::Idle;
+  for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
+    if (interval.layout.slots[slot].event && interval.states[slot].open) {
+      split_by_samples(interval, slot, rows, unknown, builder);
+    }
+  }
+}
+
+}  // namespace bpfpmu::collect

@@ -1,0 +1,35 @@
+// From one CPU's closed bank to a Frame's cells. Multiplexing is corrected here, before any CPUs
+// are summed.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "collect/cpu_counters.hpp"
+#include "collect/kernel_tables.hpp"
+#include "collect/owners.hpp"
+#include "model/frame.hpp"
+
+namespace bpfpmu::collect {
+
+struct CpuInterval {
+  const Layout& layout;
+  const ClosedBank& bank;
+  std::span<const SlotState> states;
+  int cpu = 0;
+  std::uint32_t place = 0;
+  bool short_slices = false;  // the CPU switched so often that interrupts are biased
+
+  [[nodiscard]] const std::uint64_t* lanes(const std::uint64_t* row) const {
+    return row + layout.head_words;
+  }
+  // A lane's sum over the whole CPU, for a bank of either mode.
+  [[nodiscard]] std::uint64_t total(std::uint32_t lane, bool sampled) const;
+};
+
+void decode_exact(const CpuInterval& interval, Owners& owners, FrameBuilder& builder);
+
+// Splits each event's exact total among the owners by their numbers of samples.
+void decode_sampled(const CpuInterval& interval, Owners& owners, FrameBuilder& builder);
+
+}  // namespace bpfpmu::collect

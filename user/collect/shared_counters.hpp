@@ -1,0 +1,36 @@
+// Counters that belong to a core, a CMG, a socket or a device. They are read from user space, once
+// for each domain and interval, into Machine rows.
+#pragma once
+
+#include <vector>
+
+#include "collect/perf_event.hpp"
+#include "collect/probe.hpp"
+
+namespace bpfpmu::collect {
+
+class SharedCounters : public Probe {
+ public:
+  explicit SharedCounters(const Schema& schema);
+
+  // Takes the readings that the first interval starts from.
+  void start();
+  void drain(FrameBuilder& builder) override;
+
+ private:
+  struct Meter {
+    std::uint32_t event = 0;
+    const Counter* counter = nullptr;
+    Fd fd;                    // a perf event; none for a powercap zone
+    std::uint64_t range = 0;  // at which a powercap zone's count starts again from 0
+    std::optional<Reading> last;
+
+    [[nodiscard]] std::optional<Reading> read() const;
+  };
+
+  [[nodiscard]] int leader_for(const Schema& schema, const Meter& meter) const;
+
+  std::vector<Meter> meters_;
+};
+
+}  // namespace bpfpmu::collect

@@ -1,0 +1,34 @@
+// Which of a Schema's events the formats show.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "model/schema.hpp"
+
+namespace bpfpmu::output {
+
+// Each name once, though it may be counted in several groups; the one that was asked for wins.
+inline std::vector<std::uint32_t> distinct_events(const Schema& schema, bool only_requested) {
+  std::vector<std::uint32_t> shown;
+  for (const bool requested : {true, false}) {
+    for (std::uint32_t event = 0; event < schema.events.size(); ++event) {
+      const auto namesake = [&](std::uint32_t other) {
+        return schema.events[other].name == schema.events[event].name;
+      };
+      if (schema.events[event].requested == requested && std::ranges::none_of(shown, namesake)) {
+        shown.push_back(event);
+      }
+    }
+    if (only_requested) break;
+  }
+  return shown;
+}
+
+// Whether rows can have a neighbour that kept them waiting.
+inline bool counts_waiting(const Schema& schema) {
+  return schema.find_event("wait-time").has_value();
+}
+
+}  // namespace bpfpmu::output

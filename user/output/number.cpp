@@ -1,0 +1,50 @@
+#include "output/number.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace bpfpmu::output {
+
+std::string format_number(double number) {
+  const double size = std::abs(number);
+  if (size == 0) return "0";
+  if (size < 1e-4 || size >= 1e18) return fmt::format("{:.2e}", number);
+  int decimals = size < 0.01 ? 4 : size < 10 ? 3 : 2;
+  if (size >= 1e5 || (size >= 1 && size == std::floor(size))) decimals = 0;
+  std::string text = fmt::format("{:.{}f}", number, decimals);
+  const std::size_t first = number < 0 ? 1 : 0;
+  for (std::size_t at = std::min(text.find('.'), text.size()); at > first + 3;) {
+    at -= 3;
+    text.insert(at, 1, ',');
+  }
+  return text;
+}
+
+std::string format_compact(double number) {
+  if (number == 0) return "0";
+  std::string_view prefixes = " kMGTPE";
+  for (; std::abs(number) >= 999.5 && prefixes.size() > 1; number /= 1000)
+    prefixes.remove_prefix(1);
+  const double size = std::abs(number);
+  if (size < 0.005) return number < 0 ? "-0.00" : "<0.01";
+  return fmt::format("{:.{}f}{}", number,
+                     size < 9.995   ? 2
+                     : size < 99.95 ? 1
+                                    : 0,
+                     prefixes.substr(0, prefixes[0] == ' ' ? 0 : 1));
+}
+
+std::string format_value(const Value& value, std::string (*format)(double)) {
+  if (!value.known()) return "-";
+  return fmt::format("{}{}{}", value.estimated ? "~" : "", format(value.number),
+                     value.flagged ? "!" : "");
+}
+
+Value in_unit(const Event& event, Value count) {
+  count.number *= event.scale;
+  count.error *= event.scale;
+  return count;
+}
+
+}  // namespace bpfpmu::output

@@ -1,0 +1,22 @@
+// Numbers for people to read.
+#pragma once
+
+#include <string>
+
+#include "model/table.hpp"
+
+namespace bpfpmu::output {
+
+// All the digits before the point, in groups: "1,234,567", "61.25", "0.0432".
+std::string format_number(double number);
+
+// At most six columns: "1.23M", "61.2", "0.04".
+std::string format_compact(double number);
+
+// "-" if it is missing; "~" in front of an estimate; "!" behind a metric past its threshold.
+std::string format_value(const Value& value, std::string (*format)(double) = format_number);
+
+// An event's count in the event's unit.
+Value in_unit(const Event& event, Value count);
+
+}  // namespace bpfpmu::output
