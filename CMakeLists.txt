@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(bpfpmu VERSION 0.1.0 LANGUAGES CXX)
 
 option(BPFPMU_TESTS "Build the tests" OFF)
+set(BPFPMU_TIERS "unit;live;vm" CACHE STRING "The tiers of tests to build")
 option(BPFPMU_WERROR "Treat warnings as errors" OFF)
 option(BPFPMU_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BPFPMU_UNITY "Compile each module as one unit: a faster full build, a slower edit" ON)
@@ -20,6 +21,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # g++ 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+# Keeps the checkout's path out of the objects, so that ccache can share them between clones.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(BPFPMU_WERROR)
   add_compile_options(-Werror)
 endif()

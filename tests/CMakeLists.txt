@@ -16,31 +16,46 @@ set_source_files_properties(support/paths.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUS
 add_compile_options(-O0)
 target_compile_options(test_support PRIVATE -O0)
 
-# Each folder tests/<tier>/<area> is one program, <tier>_<area>, with its tests labelled <tier>.
-# The folder may hold an extra.cmake, which sees the program's name in `target`.
-function(bpfpmu_test_tier tier)
-  add_custom_target(${tier}_tests)
-  file(GLOB sources CONFIGURE_DEPENDS ${tier}/*/*_test.cpp)
-  list(TRANSFORM sources REPLACE ".*/([^/]+)/[^/]+$" "\\1" OUTPUT_VARIABLE areas)
-  list(REMOVE_DUPLICATES areas)
-  foreach(area IN LISTS areas)
-    set(target ${tier}_${area})
-    file(GLOB area_sources CONFIGURE_DEPENDS ${tier}/${area}/*.cpp)
-    add_executable(${target} ${area_sources})
-    target_link_libraries(${target} PRIVATE test_support ${modules})
-    add_dependencies(${target} bpfpmu)
-    add_dependencies(${tier}_tests ${target})
-    include(${tier}/${area}/extra.cmake OPTIONAL)
-    gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST
-                         PROPERTIES LABELS ${tier} TIMEOUT 180)
-  endforeach()
+# The names of the folders of tests/<tier> that hold tests.
+function(bpfpmu_test_areas tier result)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${tier}/*/*_test.cpp)
+  list(TRANSFORM sources REPLACE ".*/([^/]+)/[^/]+$" "\\1")
+  list(REMOVE_DUPLICATES sources)
+  set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-bpfpmu_test_tier(unit)
-bpfpmu_test_tier(live)
+# Makes the folder tests/<tier>/<area> the program <tier>_<area>. The folder may hold an
+# extra.cmake, which sees the program's name in `target`.
+function(bpfpmu_test_program tier area)
+  set(target ${tier}_${area})
+  set(folder ${PROJECT_SOURCE_DIR}/tests/${tier}/${area})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE test_support ${modules})
+  add_dependencies(${target} bpfpmu)
+  include(${folder}/extra.cmake OPTIONAL)
+endfunction()
 
-foreach(folder vm bench fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# A live test counts the whole machine, so it gets the machine to itself.
+set(live_properties RUN_SERIAL ON)
+foreach(tier unit live)
+  if(tier IN_LIST BPFPMU_TIERS)
+    bpfpmu_test_areas(${tier} areas)
+    foreach(area IN LISTS areas)
+      bpfpmu_test_program(${tier} ${area})
+      gtest_discover_tests(${tier}_${area} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST
+                           DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                           PROPERTIES LABELS ${tier} TIMEOUT 180 ${${tier}_properties})
+    endforeach()
   endif()
 endforeach()
+if(vm IN_LIST BPFPMU_TIERS)
+  add_subdirectory(vm)
+endif()
+
+add_subdirectory(bench)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt)
+  add_subdirectory(fuzz)
+endif()

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Installs what scripts/packages/<topic>.<purpose>.txt list: one Debian package a line, or
+# "a | b" for the first that the distribution has.
+# shellcheck disable=SC2154  # root comes from common.sh
+
+# listed_packages PURPOSE...
+listed_packages() {
+  local purpose
+  for purpose; do cat /dev/null "$root"/scripts/packages/*."$purpose".txt; done |
+    sed -E 's/#.*//; s/[|[:space:]]+/ /g; s/^ | $//g; /^$/d' | sort -u
+}
+
+# Prints the first of these packages that apt can install.
+first_available() {
+  local name
+  for name; do
+    if [[ $(LC_ALL=C apt-cache policy "$name") =~ Candidate:\ [0-9] ]]; then
+      echo "$name"
+      return
+    fi
+  done
+  return 1
+}
+
+# Prints the lines of the lists that the installed packages do not satisfy.
+missing_packages() {
+  local installed line choices
+  installed=$'\n'$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' |
+    sed -n 's/^installed //p')$'\n'
+  while read -r line; do
+    read -ra choices <<<"$line"
+    [[ $installed == *$'\n'${choices[0]}$'\n'* ]] && continue
+    # A later choice will do only where the earlier ones cannot be had.
+    ((${#choices[@]} > 1)) &&
+      [[ $installed == *$'\n'$(first_available "${choices[@]}")$'\n'* ]] && continue
+    echo "$line"
+  done < <(listed_packages "$@")
+}
+
+# install_packages PURPOSE...
+install_packages() {
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian or Ubuntu. If the build fails, install your distribution's versions of:"
+    listed_packages "$@" | cut -d' ' -f1 | xargs | fold -sw 78 | sed 's/^/  /' >&2
+    return
+  fi
+  local missing choices names=()
+  missing=$(missing_packages "$@")
+  [[ $missing ]] || return 0
+
+  as_root apt-get update -qq >&2 || say "apt-get update failed; using the package lists as they are"
+  while read -ra choices; do
+    names+=("$(first_available "${choices[@]}")") ||
+      die "apt has no package ${choices[*]}. Check its sources; Debian 12 has all that is needed."
+  done <<<"$missing"
+  say "installing ${names[*]}"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "${names[@]}" </dev/null >/dev/null
+}

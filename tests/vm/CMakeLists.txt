@@ -1,0 +1,68 @@
+# Each folder is one program, vm_<area>, and its guests.cmake says where that runs. A build tree
+# takes the guests of its own architecture. docs/testing.md describes vm_guest's arguments.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  set(tree_arch arm64)
+else()
+  set(tree_arch amd64)
+endif()
+
+# Adds the test vm.<area>.<name>.<kernel> for each kernel.
+function(vm_guest name)
+  set(settings ARCH CPU SMP MEMORY CGROUPS TIMEOUT)
+  cmake_parse_arguments(arg "ICOUNT" "${settings};FILTER"
+                        "KERNELS;APPEND;PACKAGES;MODULES;FILES;TARGETS;ENVIRONMENT" ${ARGN})
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_ARCH MATCHES "^(arm64|amd64)$" OR NOT arg_KERNELS)
+    message(FATAL_ERROR "vm_guest(${name}) needs ARCH arm64 or amd64, KERNELS and known keywords")
+  endif()
+  if(NOT arg_ARCH STREQUAL tree_arch)
+    return()
+  endif()
+
+  set(target vm_${area})
+  set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL OFF)
+
+  set(options --tree ${PROJECT_BINARY_DIR})
+  foreach(setting IN LISTS settings)
+    if(DEFINED arg_${setting})
+      string(TOLOWER --${setting} option)
+      list(APPEND options ${option} ${arg_${setting}})
+    endif()
+  endforeach()
+  if(arg_ICOUNT)
+    list(APPEND options --icount)
+  endif()
+  list(TRANSFORM arg_APPEND PREPEND "--append;")
+  list(TRANSFORM arg_PACKAGES PREPEND "--package;")
+  list(TRANSFORM arg_MODULES PREPEND "--module;")
+  list(TRANSFORM arg_FILES PREPEND "--file;${PROJECT_SOURCE_DIR}/")
+  list(APPEND options ${arg_APPEND} ${arg_PACKAGES} ${arg_MODULES} ${arg_FILES})
+  foreach(program IN LISTS target arg_TARGETS)
+    list(APPEND options --file $<TARGET_FILE:${program}>)
+  endforeach()
+  if(arg_TARGETS)
+    add_dependencies(${target} ${arg_TARGETS})
+  endif()
+
+  set(command env ${arg_ENVIRONMENT} /build/tests/${target} --gtest_color=no)
+  if(arg_FILTER)
+    list(APPEND command --gtest_filter=${arg_FILTER})
+  endif()
+  foreach(kernel IN LISTS arg_KERNELS)
+    set(test vm.${area}.${name}.${kernel})
+    add_test(NAME ${test}
+             COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm ${options} --kernel ${kernel} -- ${command})
+    # scripts/vm times the guest itself. This limit also covers the first run's downloads.
+    set_tests_properties(${test} PROPERTIES LABELS vm TIMEOUT 900 COST 100
+                                            FAIL_REGULAR_EXPRESSION "Running 0 tests")
+    if(DEFINED arg_SMP AND NOT arg_SMP STREQUAL "1")
+      set_tests_properties(${test} PROPERTIES PROCESSORS 2)
+    endif()
+  endforeach()
+endfunction()
+
+bpfpmu_test_areas(vm areas)
+foreach(area IN LISTS areas)
+  bpfpmu_test_program(vm ${area})
+  set_target_properties(vm_${area} PROPERTIES EXCLUDE_FROM_ALL ON)
+  include(${area}/guests.cmake)
+endforeach()
