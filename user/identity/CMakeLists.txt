@@ -1,1 +1,1 @@
-bpfpmu_module(USES model)
+bpfpmu_module(USES model base LINKS nlohmann_json::nlohmann_json Threads::Threads)

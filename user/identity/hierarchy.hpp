@@ -9,11 +9,18 @@
 
 namespace bpfpmu::identity {
 
-// `filters` are the user's -G patterns. A hierarchy that has them is preferred.
-Hierarchy choose_hierarchy(const std::vector<std::string>& filters = {});
+// `filters` are the user's -G patterns. A hierarchy that has them is preferred. Inside a container,
+// the note also says what is out of sight; `host_root` matters only to that.
+Hierarchy choose_hierarchy(const std::vector<std::string>& filters = {},
+                           const std::string& host_root = "/");
 
-// The existing cgroups that -G `pattern` takes in, named. Throws, with near misses, if there is
-// none and the pattern is no glob.
+// The same choice among given hierarchies, which are in the order of mounted_hierarchies().
+Hierarchy choose_among(const std::vector<Hierarchy>& mounted,
+                       const std::vector<std::string>& filters);
+
+// Existing cgroups that -G `pattern` takes in, named: for a plain path, only the cgroup at it.
+// Throws, with near misses, if there is none, unless the pattern is a glob or may mean a cgroup
+// outside the mount.
 std::vector<CgroupRef> find_cgroups(const Hierarchy& hierarchy, Namer& namer,
                                     const std::string& pattern);
 

@@ -58,8 +58,11 @@ inline bool is_within(std::string_view path, std::string_view ancestor) {
                              (path.size() == ancestor.size() || path[ancestor.size()] == '/'));
 }
 
+// What a user typed as a path from the hierarchy's root: no mount point in front, no slash behind.
+std::string as_cgroup_path(std::string_view pattern);
+
 // Whether the -G `pattern` takes in this cgroup: by its path or an ancestor's, or by the name or id
-// of its container, pod or job. The pattern may be a glob.
+// of its container, pod, job or unit. The pattern may be a glob.
 bool matches(const Cgroup& cgroup, std::string_view pattern);
 
 }  // namespace bpfpmu
