@@ -1,0 +1,212 @@
+// Seeking, following, restarts and expiry.
+#include <filesystem>
+
+#include "base/file.hpp"
+#include "store/database.hpp"
+#include "store_support.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using std::chrono::seconds;
+using testing::ElementsAre;
+
+std::int64_t at_second(double second) {
+  return kSampleEpochNs + static_cast<std::int64_t>(second * 1e9);
+}
+
+std::int64_t tick_of(const std::optional<Frame>& frame) {
+  return frame ? static_cast<std::int64_t>(frame->cells.at(0).raw) : -1;
+}
+
+std::vector<std::int64_t> ticks_between(store::Reader& reader, double from, double to) {
+  reader.restrict_to({at_second(from), at_second(to)});
+  std::vector<std::int64_t> ticks;
+  for (const Frame& frame : read_all(reader)) ticks.push_back(tick_of(frame));
+  return ticks;
+}
+
+std::int64_t stored_rows(const std::string& path, const std::string& table) {
+  return *store::Database(path, store::Database::Access::Read)
+              .integer("SELECT count(*) FROM " + table);
+}
+
+const store::WriterOptions kContinued{.if_exists = store::IfExists::Continue};
+
+TEST(StoreReader, StepsAndSeeks) {
+  const TempDir dir;
+  record_seconds(dir.path("r"), 0, 10);
+  record_seconds(dir.path("r"), 20, 30, kContinued);
+  store::Reader reader(dir.path("r"));
+  EXPECT_EQ(reader.extent()->begin_ns, at_second(0));
+  EXPECT_EQ(reader.extent()->end_ns, at_second(30));
+  EXPECT_EQ(tick_of(reader.next()), 0);
+  EXPECT_EQ(tick_of(reader.previous()), -1);
+  EXPECT_EQ(tick_of(reader.next()), 1);
+  EXPECT_EQ(tick_of(reader.previous()), 0);
+  for (const auto& [second, tick] : {std::pair{4.1, 4}, {4.9, 4}, {-5, 0}, {12, 20}, {99, 29}}) {
+    reader.seek(at_second(second));
+    EXPECT_EQ(tick_of(reader.next()), tick) << second;
+  }
+  reader.seek_last();
+  EXPECT_EQ(tick_of(reader.next()), 29);
+  EXPECT_EQ(tick_of(reader.next()), -1);
+  EXPECT_EQ(tick_of(reader.previous()), 28);
+}
+
+TEST(StoreReader, RangesThatTouchShareNoFrame) {
+  const TempDir dir;
+  record_seconds(dir.path("r"), 0, 10);
+  store::Reader reader(dir.path("r"));
+  EXPECT_THAT(ticks_between(reader, 1.2, 3.7), ElementsAre(1, 2, 3));
+  EXPECT_THAT(ticks_between(reader, 3.7, 6), ElementsAre(4, 5));
+  EXPECT_THAT(ticks_between(reader, 7.1, 7.2), ElementsAre(7));
+  EXPECT_THAT(ticks_between(reader, 50, 60), ElementsAre());
+  EXPECT_FALSE(reader.extent());
+}
+
+TEST(StoreReader, FollowsAWriterThroughARestartWithOtherEvents) {
+  const TempDir dir;
+  std::optional<store::Writer> writer(std::in_place, dir.path("h"), kContinued);
+  writer->begin(shared(sample_schema({"ticks"})));
+  store::Reader reader(dir.path("h"));
+  EXPECT_TRUE(reader.live());
+  EXPECT_EQ(tick_of(reader.next()), -1);
+  write_seconds(*writer, 5, 6);
+  EXPECT_EQ(tick_of(reader.next()), 5);
+  EXPECT_EQ(tick_of(reader.next()), -1);
+
+  writer.reset();
+  EXPECT_FALSE(reader.live());
+  EXPECT_THAT(list_directory(dir.path()), ElementsAre("h"));
+  writer.emplace(dir.path("h"), kContinued);
+  writer->begin(shared(sample_schema({"faults", "ticks"})));
+  writer->append(sample_frame(6, {{sample_cgroup(7, "/a"), {40, 6}}}));
+  const auto frame = reader.next();
+  EXPECT_EQ(tick_of(frame), 6);
+  EXPECT_EQ(frame->cells.at(*reader.schema()->find_event("faults")).raw, 40U);
+}
+
+TEST(StoreHistory, AnEventCountedForHalfTheTimeIsMissingThereAndEstimatedOverall) {
+  const TempDir dir;
+  record_seconds(dir.path("h"), 1, 2);
+  {
+    store::Writer writer(dir.path("h"), kContinued);
+    writer.begin(shared(sample_schema({"faults", "ticks"})));
+    writer.append(sample_frame(2, {{sample_cgroup(7, "/a"), {40, 2}}}));
+  }
+  store::Reader reader(dir.path("h"));
+  const std::vector<Frame> frames = read_all(reader);
+  EXPECT_EQ(frames.at(0).cells.at(1).count(), std::nullopt);
+  const Frame sum = added(frames);
+  EXPECT_EQ(sum.cells.at(0).count(), 3);
+  EXPECT_EQ(sum.cells.at(0).coverage(), 1);
+  EXPECT_EQ(sum.cells.at(1).raw, 40U);
+  EXPECT_EQ(sum.cells.at(1).coverage(), 0.5);
+  EXPECT_THAT(reader.schema()->notes, ElementsAre(testing::HasSubstr("faults")));
+
+  EXPECT_THAT(ticks_between(reader, 0, 2), ElementsAre(1));
+  EXPECT_TRUE(*reader.schema() == sample_schema({"ticks"}));
+}
+
+TEST(StoreHistory, ACgroupIdUsedAgainAfterARebootIsAnotherCgroup) {
+  const TempDir dir;
+  for (const auto& [boot, path] : {std::pair{"one", "/web"}, {"one", "/web"}, {"two", "/db"}}) {
+    store::Writer writer(dir.path("h"), {.if_exists = store::IfExists::Continue, .boot_id = boot});
+    writer.begin(shared(sample_schema({"ticks"})));
+    writer.append(sample_frame(0, {{sample_cgroup(7, path), {10}}}));
+  }
+  const Frame sum = added(read_all(dir.path("h")));
+  ASSERT_EQ(sum.rows.size(), 2U);
+  EXPECT_EQ(sum.rows[0].cgroup->path, "/web");
+  EXPECT_EQ(sum.cells[0].raw, 20U);
+  EXPECT_EQ(sum.rows[1].cgroup->path, "/db");
+}
+
+TEST(StoreHistory, AClockThatJumpsLosesNothingAndKeepsTheOrder) {
+  constexpr std::int64_t kDecade = 315'360'000;
+  const TempDir dir;
+  {
+    store::Writer writer(dir.path("h"), {.retention = store::Retention{}});
+    writer.begin(shared(sample_schema({"ticks"})));
+    write_seconds(writer, 10, 13);
+    write_seconds(writer, kDecade, kDecade + 1);
+    write_seconds(writer, 9, 12);
+  }
+  store::Reader reader(dir.path("h"));
+  EXPECT_THAT(ticks_between(reader, 0, 2 * kDecade), ElementsAre(10, 11, 12, kDecade, 9, 10, 11));
+  EXPECT_THAT(ticks_between(reader, 11, 13), ElementsAre(11, 12, 11));
+}
+
+TEST(StoreHistory, MergingKeepsTheNewestNameAndNeverBridgesAGap) {
+  const TempDir dir;
+  {
+    const store::Retention retention{.tiers = {{seconds(1), seconds(10)}}};
+    store::Writer writer(dir.path("h"), {.retention = retention});
+    writer.begin(shared(sample_schema({"ticks"})));
+    writer.append(sample_frame(0, {{sample_cgroup(7, "/unnamed"), {1}}}));
+    writer.append(sample_frame(1, {{sample_cgroup(7, "/named"), {2}}}));
+    writer.begin(shared(sample_schema({"ticks"})));
+    write_seconds(writer, 6, 30);
+  }
+  const std::vector<Frame> frames = read_all(dir.path("h"));
+  ASSERT_EQ(frames.at(0).rows.size(), 1U);
+  EXPECT_EQ(frames[0].rows[0].cgroup->path, "/named");
+  EXPECT_EQ(tick_of(frames[0]), 3);
+  EXPECT_EQ(frames.at(1).duration_ns, 4 * kSecondNs);
+  EXPECT_EQ(frames[1].end_ns, at_second(10));
+}
+
+TEST(StoreHistory, OldFramesExpireWithTheirNamesAndSchemas) {
+  const TempDir dir;
+  {
+    store::Writer writer(dir.path("h"), {.retention = store::Retention{.max_age = seconds(10)}});
+    for (std::uint32_t second = 0; second < 100; ++second) {
+      if (second % 25 == 0) writer.begin(shared(sample_schema({"e" + std::to_string(second)})));
+      writer.append(sample_frame(second, {{sample_cgroup(second + 1, "/brief"), {second}}}));
+    }
+  }
+  const std::vector<Frame> frames = read_all(dir.path("h"));
+  ASSERT_EQ(frames.size(), 10U);
+  EXPECT_EQ(tick_of(frames[0]), 90);
+  EXPECT_EQ(stored_rows(dir.path("h"), "names"), 10);
+  EXPECT_EQ(stored_rows(dir.path("h"), "schemas"), 1);
+}
+
+// 200 rows of counts that do not compress. Gives the sum of them.
+std::uint64_t write_noise(const std::string& path, const store::Retention& retention,
+                          std::int64_t from, std::int64_t to) {
+  store::Writer writer(path, {.if_exists = store::IfExists::Continue, .retention = retention});
+  writer.begin(shared(sample_schema({"ticks"})));
+  SampleRows rows;
+  for (std::uint64_t id = 1; id <= 200; ++id) rows.push_back({sample_cgroup(id, "/a"), {id}});
+  std::uint64_t sum = 0;
+  for (std::int64_t second = from; second < to; ++second) {
+    for (auto& row : rows) sum += row.second[0] = (row.second[0] * 6364136223846793005U) + 1;
+    writer.append(sample_frame(second, rows));
+  }
+  return sum;
+}
+
+TEST(StoreHistory, ShortOfRoomItMergesBeforeItDrops) {
+  constexpr std::int64_t kCap = 200'000;
+  const TempDir dir;
+  const std::uint64_t written = write_noise(dir.path("h"), {.max_bytes = kCap}, 0, 400);
+  EXPECT_LE(std::filesystem::file_size(dir.path("h")), kCap);
+  std::uint64_t read = 0;
+  for (const Cell& cell : added(read_all(dir.path("h"))).cells) read += cell.raw;
+  EXPECT_EQ(read, written);
+}
+
+TEST(StoreHistory, ALowerCapShrinksTheFile) {
+  constexpr std::int64_t kCap = 150'000;
+  const TempDir dir;
+  write_noise(dir.path("h"), {}, 0, 150);
+  ASSERT_GT(std::filesystem::file_size(dir.path("h")), 2 * kCap);
+  write_noise(dir.path("h"), {.max_bytes = kCap, .tiers = {}}, 150, 160);
+  EXPECT_LE(std::filesystem::file_size(dir.path("h")), kCap);
+  EXPECT_EQ(read_all(dir.path("h")).back().end_ns, at_second(160));
+}
+
+}  // namespace
+}  // namespace bpfpmu::test

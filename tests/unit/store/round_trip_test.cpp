@@ -1,0 +1,207 @@
+// Seeded properties: a Frame survives the store, and Frames merge associatively.
+#include <algorithm>
+#include <random>
+
+#include "store/json_codec.hpp"
+#include "store_support.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+class RandomFrames {
+ public:
+  explicit RandomFrames(unsigned seed) : random_(seed) {
+    for (std::uint32_t id = 1; id <= 12; ++id) {
+      cgroups_.push_back(
+          std::make_shared<const Cgroup>(Cgroup{id,
+                                                "/" + bytes(),
+                                                bytes(),
+                                                {{"pod", bytes()}},
+                                                {bytes(), bytes(), {{"image", bytes()}}}}));
+      tasks_.push_back(
+          std::make_shared<const Task>(Task{id, id + 1, number(), number(), bytes(), bytes()}));
+    }
+  }
+
+  static Schema schema() {
+    Schema schema = sample_schema({"a", "b", "c"});
+    schema.places.push_back({.device = "uncore"});
+    return schema;
+  }
+
+  // Sums of `whole` numbers are exact in floating point.
+  Frame frame(bool whole) {
+    FrameBuilder builder(3);
+    for (std::uint64_t rows = random_() % 30; rows > 0; --rows) {
+      Row row{static_cast<Owner>(random_() % 4), static_cast<std::uint32_t>(random_() % 2)};
+      if (row.owner == Owner::Task) row.cgroup = cgroups_[random_() % cgroups_.size()];
+      if (row.cgroup && random_() % 2 == 0) row.task = tasks_[random_() % tasks_.size()];
+      const std::uint32_t at = builder.row(row);
+      for (Cell& cell : builder.frame().cells_of(at)) cell = this->cell(whole);
+      if (random_() % 4 == 0) builder.blame(at, cgroups_[random_() % cgroups_.size()], number());
+    }
+    Frame frame = builder.take();
+    frame.duration_ns = static_cast<std::int64_t>(random_() % kSecondNs);
+    frame.end_ns = kSampleEpochNs + frame.duration_ns;
+    frame.health = {number(), number(), number(), number(), number(), number(), number()};
+    return frame;
+  }
+
+ private:
+  // Of every size, and often zero.
+  std::uint64_t number() { return random_() % 4 == 0 ? 0 : random_() >> (random_() % 64); }
+
+  Cell cell(bool whole) {
+    const auto real = [&] {
+      return whole ? static_cast<double>(number() % 1'000'000) : static_cast<double>(number()) / 7;
+    };
+    if (!whole && random_() % 2 == 0) return Cell::from_reading(number(), number(), number());
+    return {number(),
+            real(),
+            number(),
+            number(),
+            number(),
+            real(),
+            static_cast<std::uint32_t>(number())};
+  }
+
+  std::string bytes() {
+    std::string text(random_() % 9, ' ');
+    const bool ascii = random_() % 2 == 0;
+    for (char& byte : text) byte = static_cast<char>(ascii ? ' ' + (random_() % 95) : random_());
+    return text;
+  }
+
+  std::mt19937_64 random_;
+  std::vector<CgroupRef> cgroups_;
+  std::vector<TaskRef> tasks_;
+};
+
+template <typename Ref>
+bool same_entity(const Ref& a, const Ref& b) {
+  return a && b ? *a == *b : a == b;
+}
+
+void expect_same_frame(const Frame& a, const Frame& b) {
+  EXPECT_EQ(a.end_ns, b.end_ns);
+  EXPECT_EQ(a.duration_ns, b.duration_ns);
+  EXPECT_EQ(a.width, b.width);
+  EXPECT_TRUE(a.health == b.health);
+  EXPECT_TRUE(a.cells == b.cells);
+  EXPECT_TRUE(std::ranges::equal(a.rows, b.rows, [](const Row& x, const Row& y) {
+    return x.owner == y.owner && x.place == y.place && same_entity(x.cgroup, y.cgroup) &&
+           same_entity(x.task, y.task);
+  }));
+  EXPECT_TRUE(std::ranges::equal(a.blames, b.blames, [](const Blame& x, const Blame& y) {
+    return x.row == y.row && x.nanoseconds == y.nanoseconds && *x.neighbour == *y.neighbour;
+  }));
+}
+
+TEST(StoreProperty, AFrameSurvivesBitForBit) {
+  for (unsigned seed = 1; seed <= 5; ++seed) {
+    SCOPED_TRACE(seed);
+    const TempDir dir;
+    RandomFrames random(seed);
+    std::vector<Frame> written;
+    {
+      store::Writer writer(dir.path("r"), {});
+      writer.begin(shared(RandomFrames::schema()));
+      for (int i = 0; i < 60; ++i) writer.append(written.emplace_back(random.frame(false)));
+    }
+    const std::vector<Frame> read = read_all(dir.path("r"));
+    ASSERT_EQ(read.size(), written.size());
+    for (std::size_t i = 0; i < read.size(); ++i) expect_same_frame(read[i], written[i]);
+  }
+}
+
+TEST(StoreProperty, FramesMergeAssociatively) {
+  for (unsigned seed = 1; seed <= 100; ++seed) {
+    SCOPED_TRACE(seed);
+    RandomFrames random(seed);
+    const Frame a = random.frame(true);
+    const Frame b = random.frame(true);
+    const Frame c = random.frame(true);
+    expect_same_frame(added({added({a, b}), c}), added({a, added({b, c})}));
+  }
+}
+
+TEST(StoreProperty, ACoarsenedHistoryHasTheSameSum) {
+  using std::chrono::seconds;
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    SCOPED_TRACE(seed);
+    const TempDir dir;
+    RandomFrames random(seed);
+    std::vector<Frame> written;
+    {
+      const store::Retention retention{
+          .tiers = {{seconds(5), seconds(3)}, {seconds(20), seconds(12)}}};
+      store::Writer writer(dir.path("h"), {.retention = retention});
+      writer.begin(shared(RandomFrames::schema()));
+      for (std::int64_t now = kSampleEpochNs; written.size() < 200;) {
+        Frame& frame = written.emplace_back(random.frame(true));
+        frame.end_ns = now += frame.duration_ns;
+        writer.append(frame);
+      }
+    }
+    const std::vector<Frame> read = read_all(dir.path("h"));
+    EXPECT_LT(read.size(), written.size() / 4);
+    expect_same_frame(added(read), added(written));
+  }
+}
+
+TEST(StoreSchema, EveryFieldSurvives) {
+  const Encoding encoding{4, ~0ULL, 1, 2, 3, true, true, true, true, true, true, true};
+  const Schema schema{"host\xff",
+                      "GenuineIntel-6-55",
+                      "Xeon",
+                      {0, 2},
+                      {{"smt_on", 1}, {"nominal_hz", 2.6e9}},
+                      {{"cycles"},
+                       {"power/energy-pkg/",
+                        "Joules",
+                        2.3283064365386962890625e-10,
+                        Scope::Socket,
+                        Source::Powercap,
+                        {{"power", encoding, 2, 1, "zone"}},
+                        0,
+                        2,
+                        true,
+                        "no",
+                        "package",
+                        0}},
+                      {{"m",
+                        "M",
+                        "two\nlines",
+                        "a/b",
+                        "f.json",
+                        "%",
+                        100,
+                        "a / b",
+                        "m > 1",
+                        {{"a", 1}},
+                        "p",
+                        "u",
+                        "n",
+                        true,
+                        true}},
+                      Grain::Thread,
+                      true,
+                      {{{0, 2}}, {{2}, 2, 1, 0, 0, "upi"}},
+                      {0, 0, 1},
+                      {"a note"}};
+  const store::View view{Kind::Pod, true, {"shop"}, "m", true, true};
+  const TempDir dir;
+  store::Writer(dir.path("r"), {.view = view}).begin(shared(schema));
+  const store::Reader reader(dir.path("r"));
+  EXPECT_TRUE(*reader.schema() == schema);
+  EXPECT_TRUE(reader.view() == view);
+}
+
+TEST(StoreSchema, UnknownFieldsAreSkippedAndAbsentOnesHaveTheirDefault) {
+  const Schema schema =
+      store::schema_from_json(R"({"future": [1], "events": [{"name": "a", "colour": "red"}]})");
+  EXPECT_TRUE(schema == Schema{.events = {{.name = "a"}}});
+}
+
+}  // namespace
+}  // namespace bpfpmu::test

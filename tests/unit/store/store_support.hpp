@@ -1,0 +1,58 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "store/reader.hpp"
+#include "store/writer.hpp"
+#include "support/sample_frames.hpp"
+#include "support/temp_dir.hpp"
+
+namespace bpfpmu::test {
+
+inline std::vector<Frame> read_all(store::Reader& reader) {
+  std::vector<Frame> frames;
+  while (auto frame = reader.next()) frames.push_back(std::move(*frame));
+  return frames;
+}
+
+inline std::vector<Frame> read_all(const std::string& path) {
+  store::Reader reader(path);
+  return read_all(reader);
+}
+
+inline Frame added(const std::vector<Frame>& frames) {
+  FrameBuilder sum(frames.at(0).width);
+  for (const Frame& frame : frames) sum.add(frame);
+  return sum.take();
+}
+
+// One event, whose count in each Frame is the number of its second.
+inline void write_seconds(store::Writer& writer, std::int64_t from, std::int64_t to) {
+  static const CgroupRef cgroup = sample_cgroup(7, "/a");
+  for (std::int64_t second = from; second < to; ++second) {
+    writer.append(sample_frame(second, {{cgroup, {static_cast<std::uint64_t>(second)}}}));
+  }
+}
+
+inline void record_seconds(const std::string& path, std::int64_t from, std::int64_t to,
+                           const store::WriterOptions& options = {}) {
+  store::Writer writer(path, options);
+  writer.begin(shared(sample_schema({"ticks"})));
+  write_seconds(writer, from, to);
+}
+
+inline std::string refusal_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+}  // namespace bpfpmu::test

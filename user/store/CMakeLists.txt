@@ -1,0 +1,5 @@
+pkg_check_modules(sqlite3 REQUIRED IMPORTED_TARGET sqlite3>=3.31)
+pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
+
+bpfpmu_module(USES model
+              LINKS PkgConfig::sqlite3 PkgConfig::libzstd nlohmann_json::nlohmann_json Threads::Threads)

@@ -1,0 +1,148 @@
+#include "store/database.hpp"
+
+#include <fmt/core.h>
+#include <sqlite3.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "store/format.hpp"
+
+namespace bpfpmu::store {
+namespace {
+
+// Every byte is escaped, so that no file name can pass for a URI's options or for ":memory:".
+std::string file_uri(const std::string& path, Database::Access access) {
+  std::string uri = path.starts_with('/') ? "file:" : "file:./";
+  for (const char byte : path) uri += fmt::format("%{:02X}", static_cast<unsigned char>(byte));
+  return access == Database::Access::ReadAlone ? uri + "?immutable=1" : uri;
+}
+
+}  // namespace
+
+Error damaged(const std::string& path, std::string_view detail) {
+  return {fmt::format("{} is damaged: {}", path, detail),
+          fmt::format("Copy it again from where it was recorded, with {}-wal if that exists. "
+                      "--from and --to may reach the parts that are whole.",
+                      path)};
+}
+
+Cursor::~Cursor() {
+  sqlite3_reset(statement_);
+  sqlite3_clear_bindings(statement_);
+}
+
+bool Cursor::step() {
+  const int status = sqlite3_step(statement_);
+  if (status != SQLITE_ROW && status != SQLITE_DONE) database_->check(status);
+  return status == SQLITE_ROW;
+}
+
+bool Cursor::is_null(int column) const {
+  return sqlite3_column_type(statement_, column) == SQLITE_NULL;
+}
+
+std::int64_t Cursor::integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string_view Cursor::bytes(int column) const {
+  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {start, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Cursor::bind(std::int64_t value) {
+  database_->check(sqlite3_bind_int64(statement_, ++bound_, value));
+}
+
+void Cursor::bind(std::string_view text) {
+  database_->check(sqlite3_bind_text64(statement_, ++bound_, text.data(), text.size(),
+                                       SQLITE_TRANSIENT, SQLITE_UTF8));
+}
+
+void Cursor::bind(Blob blob) {
+  database_->check(sqlite3_bind_blob64(statement_, ++bound_, blob.bytes.data(), blob.bytes.size(),
+                                       SQLITE_TRANSIENT));
+}
+
+Database::Database(std::string path, Access access)
+    : path_(std::move(path)), access_(access), handle_(nullptr, sqlite3_close) {
+  constexpr int kPatienceMs = 2000;
+  sqlite3* handle = nullptr;
+  const int mode = access == Access::Write ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
+  const int status = sqlite3_open_v2(file_uri(path_, access).c_str(), &handle,
+                                     mode | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
+  handle_.reset(handle);
+  check(status);
+  sqlite3_busy_timeout(handle, kPatienceMs);
+  sqlite3_limit(handle, SQLITE_LIMIT_LENGTH, static_cast<int>(kMaxBlobBytes));
+  // A file from elsewhere must not bring code of its own.
+  for (const int feature : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER,
+                            SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
+    check(sqlite3_db_config(handle, feature, 0, nullptr));
+  }
+  script("PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY");
+}
+
+void Database::script(const std::string& sql) {
+  check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+bool Database::try_script(const std::string& sql) noexcept {
+  return sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK;
+}
+
+void Database::transaction(const std::function<void()>& body) {
+  run(access_ == Access::Write ? "BEGIN IMMEDIATE" : "BEGIN");
+  try {
+    body();
+    run("COMMIT");
+  } catch (const Damage& damage) {
+    try_script("ROLLBACK");
+    throw damaged(path_, damage.what());
+  } catch (...) {
+    try_script("ROLLBACK");  // fails if SQLite has rolled back already
+    throw;
+  }
+}
+
+void Database::check(int status) const {
+  if (status == SQLITE_OK) return;
+  const int code = sqlite3_system_errno(handle_.get());
+  const std::string detail = sqlite3_errmsg(handle_.get());
+  const auto cannot = [&](const std::string& why) {
+    return fmt::format("cannot {} {}: {}", access_ == Access::Write ? "write" : "read", path_, why);
+  };
+  const char* make_room = "What was written before is safe. Make room, or choose another disk.";
+  switch (status) {
+    case SQLITE_FULL:
+      throw DiskError(cannot("the disk is full"), make_room);
+    case SQLITE_IOERR:
+      throw DiskError(cannot(code != 0 ? errno_text(code) : detail), make_room);
+    case SQLITE_BUSY:
+    case SQLITE_LOCKED:
+      throw Error(cannot("another program has it locked"), "Close that program and try again.");
+    case SQLITE_CANTOPEN:
+    case SQLITE_READONLY:
+    case SQLITE_PERM:
+      if (code == ENOSPC || code == EDQUOT) throw DiskError(cannot(errno_text(code)), make_room);
+      throw Error(cannot(detail),
+                  "Check the permissions of the file, of its folder, and of the -wal and -shm "
+                  "files beside it.");
+    default:
+      throw damaged(path_, detail);
+  }
+}
+
+sqlite3_stmt* Database::prepared(std::string_view sql) {
+  if (const auto found = statements_.find(sql); found != statements_.end()) {
+    return found->second.get();
+  }
+  sqlite3_stmt* statement = nullptr;
+  check(sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &statement,
+                           nullptr));
+  statements_.try_emplace(std::string(sql), statement, sqlite3_finalize);
+  return statement;
+}
+
+std::int64_t Database::last_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
+
+}  // namespace bpfpmu::store
