@@ -58,6 +58,15 @@ EventValue value_of(const Event& event, std::uint32_t index, const Cell& cell) {
   return value;
 }
 
+// Whether a row with no reading of a per-CPU event has a true 0: the counter ran, and nothing fell
+// to this row.
+bool counted_nothing(const Group& group, const Event& event, std::uint32_t index, bool with_idle) {
+  if (event.source == Source::Imported) return false;
+  if (group.row.kind == Kind::Other) return event.source == Source::Perf;
+  if (group.has_tasks) return false;
+  return with_idle ? group.row.kind == Kind::Total : group.idle[index].enabled > 0;
+}
+
 bool uses_count(expr::Access access) {
   return access == expr::Access::Count || access == expr::Access::Scaled;
 }
@@ -107,10 +116,7 @@ Evaluator::Reading Evaluator::read(const Group& group, std::uint32_t index, bool
     cell = group.meters[index];
     if (cell.raw > 0) cell = {.enabled = 1, .running = 1, .flags = Cell::kApportioned};
   }
-  // A counter ran all along, so where nothing that was asked for ran, it truly counted nothing.
-  const bool counted = with_idle ? group.row.kind == Kind::Total && event.source != Source::Imported
-                                 : group.idle[index].enabled > 0;
-  if (!group.has_tasks && cell.enabled == 0 && counted && !event.shared()) {
+  if (cell == Cell{} && !event.shared() && counted_nothing(group, event, index, with_idle)) {
     cell = {.enabled = 1, .running = 1, .flags = Cell::kUntimed};
   }
 

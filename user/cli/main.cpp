@@ -27,6 +27,15 @@ std::multimap<int, CommandEntry>& registry() {
   return commands;
 }
 
+// Keeps the number of words that a COMMAND may have out of the usage line.
+class UsageFormatter : public CLI::Formatter {
+ public:
+  std::string make_option_usage(const CLI::Option* option) const override {
+    if (option->get_expected_min() > 1) return "[-- " + option->get_name() + "...]";
+    return CLI::Formatter::make_option_usage(option);
+  }
+};
+
 void complain(const std::string& cause, const std::string& remedy) {
   fmt::print(stderr, "bpfpmu: {}\n", printable(cause));
   std::istringstream lines(remedy);
@@ -52,6 +61,7 @@ int run_program(int argc, char** argv) {
   CLI::App app("Performance counters and metrics for each container, process and thread.",
                "bpfpmu");
   app.set_version_flag("--version", "bpfpmu " BPFPMU_VERSION);
+  app.formatter(std::make_shared<UsageFormatter>());
   app.require_subcommand(0, 1);
   std::map<const CLI::App*, Run> runs;
   for (const auto& [order, entry] : registry()) {
@@ -132,7 +142,7 @@ void Flags::trailing_command(std::vector<std::string>& target, const std::string
   constexpr int kMostWords = 1 << 20;
   app_->add_option_function<std::vector<std::string>>(
           "COMMAND", [&target](const std::vector<std::string>& words) { target = words; }, help)
-      ->type_name("")
+      ->option_text("[ARGS...]")
       ->expected(kMostWords)
       ->allow_extra_args(false)
       ->take_all();

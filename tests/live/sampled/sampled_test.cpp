@@ -1,0 +1,196 @@
+// The sampled mode and the cap that switches to it. The witness is a second bpfpmu that counts
+// exactly, or the workload itself.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+#include <thread>
+
+#include "support/cgroups.hpp"
+#include "support/watch.hpp"
+#include "support/workloads.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+int last_cpu() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1; }
+
+struct Estimate {
+  double count = 0;
+  double error = 0;
+};
+
+// Over all intervals, whose errors are independent.
+Estimate estimate_of(const JsonRows& rows, const std::string& path, const std::string& event) {
+  Estimate sum;
+  for (const Json& row : rows_where(rows, "cgroup", path)) {
+    const Json& value = row["events"][event];
+    EXPECT_EQ(value["estimated"], true);
+    sum.count += value["count"].get<double>();
+    sum.error = std::hypot(sum.error, value.value("error", 0.0));
+  }
+  return sum;
+}
+
+double sampled_share(const Json& total) {
+  return total["health"]["sampled_seconds"].get<double>() / total["seconds"].get<double>();
+}
+
+TEST(Sampled, TenthOfTheLoadIsWithinFivePercentAndWithinItsBound) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("steady");
+  tree.create("bursty");
+  const Words events{"-e", "cpu-clock,page-faults", "-I", "2s"};
+  Words sampling = events;
+  sampling.emplace_back("--sampled");
+  Watch exact({"-e", "cpu-clock,page-faults"});
+  Watch sampled(sampling);
+  {
+    const Process steady([&] {
+      tree.enter("steady");
+      pin_to_cpu(last_cpu());
+      while (true) touch_pages(500);
+    });
+    const Process bursty([&] {
+      tree.enter("bursty");
+      pin_to_cpu(last_cpu());
+      std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): a repeatable load
+      while (true) {
+        touch_pages(2500);
+        std::this_thread::sleep_for(std::chrono::microseconds(20'000 + (random() % 40'000)));
+      }
+    });
+    std::this_thread::sleep_for(10s);
+  }
+  const JsonRows truth = exact.finish();
+  const JsonRows rows = sampled.finish();
+  for (const char* event : {"cpu-clock", "page-faults"}) {
+    expect_rows_add_up(rows, event);
+    for (const char* name : {"steady", "bursty"}) {
+      const double real = sum_of(rows_where(truth, "cgroup", tree.path(name)), event);
+      const Estimate estimate = estimate_of(rows, tree.path(name), event);
+      EXPECT_NEAR(estimate.count, real, 0.05 * real) << name << " " << event;
+      EXPECT_NEAR(estimate.count, real, estimate.error) << name << " " << event;
+      EXPECT_LT(estimate.error, 0.2 * real) << "a bound this wide says nothing";
+    }
+  }
+  for (const Json& total : rows_where(rows, "kind", "total")) {
+    EXPECT_FALSE(total["events"]["page-faults"].contains("estimated"));
+  }
+}
+
+TEST(Sampled, WorkloadsThatAlternateKeepTheirOwnRatios) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("0");
+  tree.create("1");
+  Watch exact({"-e", "cpu-clock,page-faults"});
+  Watch sampled({"-e", "cpu-clock,page-faults", "--sampled", "-I", "1s"});
+  {
+    const PingPong load(
+        last_cpu(), [&](int side) { tree.enter(std::to_string(side)); },
+        [](int side) { side == 0 ? touch_pages(50) : burn_cpu(100us); });
+    std::this_thread::sleep_for(3s);
+  }
+  const JsonRows truth = rows_where(exact.finish(), "cgroup", tree.path("0"));
+  const JsonRows rows = sampled.finish();
+  const auto faults_per_ns = [&](const std::string& name) {
+    return estimate_of(rows, tree.path(name), "page-faults").count /
+           estimate_of(rows, tree.path(name), "cpu-clock").count;
+  };
+  const double real = sum_of(truth, "page-faults") / sum_of(truth, "cpu-clock");
+  EXPECT_NEAR(faults_per_ns("0"), real, 0.15 * real);
+  EXPECT_LT(faults_per_ns("1"), 0.002 * real);
+}
+
+TEST(Sampled, PeriodsDoNotAliasWithEqualTurns) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("0");
+  tree.create("1");
+  Watch sampled({"-e", "page-faults", "--sampled", "-I", "500ms"});
+  {
+    const PingPong load(
+        last_cpu(), [&](int side) { tree.enter(std::to_string(side)); }, [](int) { touch_pages(1); });
+    std::this_thread::sleep_for(1500ms);
+  }
+  const JsonRows rows = sampled.finish();
+  const double first = estimate_of(rows, tree.path("0"), "page-faults").count;
+  EXPECT_NEAR(estimate_of(rows, tree.path("1"), "page-faults").count, first, 0.05 * first);
+}
+
+TEST(Sampled, AnEventThatCannotSampleKeepsItsTotalOnly) {
+  REQUIRE_ROOT();
+  Watch watch({"-e", std::string("cpu-clock,") + kRareCall, "--sampled"});
+  make_rare_calls(321);
+  burn_cpu(100ms);
+  const JsonRows rows = watch.finish();
+  EXPECT_EQ(sum_of(rows_where(rows, "kind", "total"), kRareCall), 321);
+  const JsonRows cgroups = rows_where(rows, "kind", "cgroup");
+  ASSERT_FALSE(cgroups.empty());
+  for (const Json& row : cgroups) {
+    EXPECT_TRUE(row["events"][kRareCall]["count"].is_null());
+    EXPECT_THAT(row["events"][kRareCall]["reason"].get<std::string>(), testing::HasSubstr("cannot sample"));
+  }
+}
+
+TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("0");
+  tree.create("1");
+  Watch watch({"-e", std::string("cpu-clock,page-faults,") + kRareCall, "--max-overhead", "1", "-I", "250ms"});
+  constexpr int kCalls = 20'000;
+  Process steady([] {
+    for (int i = 0; i < kCalls; i += 4) {
+      make_rare_calls(4);
+      std::this_thread::sleep_for(400us);
+    }
+  });
+  watch.await_intervals(1);
+  for (int storm = 0; storm < 2; ++storm) {
+    {
+      const PingPong load(last_cpu(), [&](int side) { tree.enter(std::to_string(side)); });
+      watch.await_intervals(3);
+    }
+    watch.await_intervals(3);
+  }
+  steady.wait();
+  watch.await_intervals(2);
+  const JsonRows rows = watch.finish();
+
+  const JsonRows totals = rows_where(rows, "kind", "total");
+  std::string modes;
+  double seconds = 0;
+  for (const Json& total : totals) {
+    seconds += total["seconds"].get<double>();
+    const double share = sampled_share(total);
+    const char mode = share == 0 ? 'E' : 'S';
+    if (modes.empty() || modes.back() != mode) modes += mode;
+  }
+  EXPECT_EQ(modes, "ESESE");
+  EXPECT_EQ(sum_of(totals, kRareCall), kCalls);
+  const double all_cpus = 1e9 * seconds * (last_cpu() + 1);
+  EXPECT_NEAR(sum_of(totals, "cpu-clock"), all_cpus, 0.001 * all_cpus);
+  for (const char* event : {"cpu-clock", "page-faults", kRareCall}) expect_rows_add_up(rows, event);
+}
+
+TEST(Cap, OffStaysExactInAStorm) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("0");
+  tree.create("1");
+  const PingPong load(last_cpu(), [&](int side) { tree.enter(std::to_string(side)); });
+  Watch watch({"-e", "cpu-clock", "--max-overhead", "off"});
+  watch.await_intervals(4);
+  for (const Json& total : rows_where(watch.finish(), "kind", "total")) {
+    EXPECT_EQ(sampled_share(total), 0);
+    EXPECT_GT(total["health"]["kernel_seconds"], 0);
+  }
+}
+
+}  // namespace
+}  // namespace bpfpmu::test

@@ -1,0 +1,387 @@
+// The counts of `stat` on this kernel, against witnesses that share no code with it.
+#include <bpf/bpf.h>
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <linux/perf_event.h>
+#include <linux/sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <deque>
+#include <set>
+#include <thread>
+
+#include "base/file.hpp"
+#include "kernel_objects.hpp"
+#include "support/cgroups.hpp"
+#include "support/watch.hpp"
+#include "support/workloads.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kFaultsAndCalls = std::string("page-faults,") + kRareCall;
+
+double count_in(const JsonRows& rows, const std::string& path, const std::string& event) {
+  return sum_of(rows_where(rows, "cgroup", path), event);
+}
+
+double total_of(const JsonRows& rows, const std::string& event) {
+  return sum_of(rows_where(rows, "kind", "total"), event);
+}
+
+void run_in(const CgroupTree& tree, const std::string& name, const std::function<void()>& work) {
+  const Outcome outcome = Process([&] {
+                            tree.enter(name);
+                            work();
+                          }).wait();
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+}
+
+TEST(Counting, CpuClockAgreesWithCpuStat) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("short");
+  tree.create("long");
+  Watch watch({"-e", "cpu-clock"});
+  run_in(tree, "short", [] { burn_cpu(300ms); });
+  run_in(tree, "long", [] { burn_cpu(900ms); });
+  const JsonRows rows = watch.finish();
+  for (const char* name : {"short", "long"}) {
+    const double witness = 1e3 * static_cast<double>(tree.cpu_stat(name, "usage_usec"));
+    // cpu.stat leaves out what a hypervisor steals, and is up to a tick late with a move.
+    EXPECT_NEAR(count_in(rows, tree.path(name), "cpu-clock"), witness, 0.03 * witness) << name;
+  }
+}
+
+TEST(Counting, FaultsAreThePagesTouched) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("a");
+  tree.create("b");
+  Watch watch({"-e", "page-faults"});
+  run_in(tree, "a", [] { touch_pages(10'000); });
+  run_in(tree, "b", [] { touch_pages(30'000); });
+  const JsonRows rows = watch.finish();
+  // The workload also faults in a few pages of its own code and stack.
+  EXPECT_NEAR(count_in(rows, tree.path("a"), "page-faults"), 10'015, 15);
+  EXPECT_NEAR(count_in(rows, tree.path("b"), "page-faults"), 30'015, 15);
+}
+
+TEST(Counting, RowsAddUpToTheTotalOfAPlainRead) {
+  REQUIRE_ROOT();
+  const PlainCounter plain(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS);
+  for (const char* by : {"cgroup", "process", "thread", "cpu"}) {
+    const std::uint64_t before_start = plain.read();
+    Watch watch({"-e", kFaultsAndCalls + ",cpu-clock,context-switches", "--by", by});
+    const std::uint64_t after_start = plain.read();
+    touch_pages(20'000);
+    make_rare_calls(777);
+    const std::uint64_t before_end = plain.read();
+    const JsonRows rows = watch.finish();
+    const std::uint64_t after_end = plain.read();
+
+    for (const char* event : {"page-faults", "cpu-clock", "context-switches", kRareCall}) {
+      expect_rows_add_up(rows, event);
+    }
+    EXPECT_GE(total_of(rows, "page-faults"), before_end - after_start) << by;
+    EXPECT_LE(total_of(rows, "page-faults"), after_end - before_start) << by;
+    EXPECT_EQ(total_of(rows, kRareCall), 777) << by;
+    double seconds = 0;
+    for (const Json& total : rows_where(rows, "kind", "total")) seconds += total["seconds"].get<double>();
+    const double all_cpus = 1e9 * seconds * static_cast<double>(::sysconf(_SC_NPROCESSORS_ONLN));
+    EXPECT_NEAR(total_of(rows, "cpu-clock"), all_cpus, 0.002 * all_cpus) << by;
+  }
+}
+
+TEST(Counting, ASpinnerThatNeverSwitchesShowsInEveryInterval) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  const Process spinner([&] {
+    tree.enter("");
+    pin_to_cpu(static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1);
+    ::setpriority(PRIO_PROCESS, 0, -20);
+    spin_forever();
+  });
+  ASSERT_TRUE(eventually([&] { return tree.cpu_stat("", "usage_usec") > 20'000; }));
+  Watch watch({"-e", "cpu-clock", "-I", "200ms"}, [] { pin_to_cpu(0); });
+  watch.await_intervals(4);
+  const JsonRows all = watch.finish();
+  const JsonRows rows = rows_where(all, "cgroup", tree.path());
+  ASSERT_EQ(rows.size(), rows_where(all, "kind", "total").size());
+  for (std::size_t i = 0; i < 5; ++i) {
+    const double share = sum_of({rows[i]}, "cpu-clock") / 1e9 / rows[i]["seconds"].get<double>();
+    EXPECT_THAT(share, testing::AllOf(testing::Gt(0.8), testing::Lt(1.05))) << "interval " << i;
+  }
+}
+
+TEST(Counting, AThousandShortLivedCgroupsAreNamedAndCounted) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  Watch watch({"-e", kRareCall, "-I", "500ms"});
+  constexpr int kAtOnce = 25;
+  for (int first = 0; first < 1000; first += kAtOnce) {
+    std::deque<Process> batch;
+    for (int i = first; i < first + kAtOnce; ++i) {
+      tree.create(std::to_string(i));
+      batch.emplace_back([&] {
+        tree.enter(std::to_string(i));
+        make_rare_calls(i + 1);
+        std::this_thread::sleep_for(20ms);
+      });
+    }
+    for (int i = 0; i < kAtOnce; ++i) {
+      ASSERT_EQ(batch[i].wait().status, 0);
+      tree.remove(std::to_string(first + i));
+    }
+  }
+  std::map<std::string, double> calls;
+  for (const Json& row : rows_where(watch.finish(), "kind", "cgroup")) {
+    calls[row["cgroup"]] += sum_of({row}, kRareCall);
+  }
+  for (int i = 0; i < 1000; ++i) ASSERT_EQ(calls[tree.path(std::to_string(i))], i + 1) << i;
+}
+
+// Forks a child that makes so many rare calls, with `wanted` as its PID unless that is 0.
+pid_t short_process(int calls, pid_t wanted = 0) {
+  clone_args arguments{.exit_signal = SIGCHLD};
+  if (wanted != 0) {
+    arguments.set_tid = reinterpret_cast<std::uintptr_t>(&wanted);
+    arguments.set_tid_size = 1;
+  }
+  const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
+  if (pid == 0) {
+    make_rare_calls(calls);
+    ::_exit(0);
+  }
+  if (pid > 0) ::waitpid(pid, nullptr, 0);
+  return pid;
+}
+
+TEST(Counting, FiveThousandShortProcessesAreNamedAndCounted) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  Watch watch({"-e", kRareCall, "--by", "process", "-G", tree.path(), "-I", "1s"});
+  run_in(tree, "", [] {
+    ::pthread_setname_np(::pthread_self(), "brief");
+    for (int i = 0; i < 5000; ++i) short_process(3);
+  });
+  std::map<int, double> calls;
+  for (const Json& row : rows_where(watch.finish(), "name", "brief")) {
+    if (const double made = sum_of({row}, kRareCall); made > 0) calls[row["pid"]] += made;
+  }
+  EXPECT_EQ(calls.size(), 5000);
+  EXPECT_THAT(calls, testing::Each(testing::Pair(testing::_, 3)));
+}
+
+TEST(Counting, AReusedPidIsANewRow) {
+  REQUIRE_ROOT();
+  Watch watch({"-e", kRareCall, "--by", "process", "-I", "1s"});
+  const pid_t pid = short_process(5);
+  ASSERT_TRUE(eventually([&] { return short_process(7, pid) == pid; }));
+  const JsonRows rows = rows_where(watch.finish(), "pid", pid);
+  ASSERT_EQ(rows.size(), 2);
+  EXPECT_EQ(rows[0]["time"], rows[1]["time"]);
+  EXPECT_EQ(sum_of({rows[0]}, kRareCall), 7);
+  EXPECT_EQ(sum_of({rows[1]}, kRareCall), 5);
+}
+
+TEST(Counting, APathThatIsMadeAgainKeepsBothLives) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  Watch watch({"-e", kRareCall});
+  for (const int calls : {11, 200}) {
+    tree.create("again");
+    run_in(tree, "again", [&] { make_rare_calls(calls); });
+    tree.remove("again");
+  }
+  EXPECT_EQ(count_in(watch.finish(), tree.path("again"), kRareCall), 211);
+}
+
+TEST(Counting, DeepTreesAreNamedAndRolledUp) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  Watch watch({"-e", kRareCall, "--tree", "-G", tree.path()});
+  // The second is deeper than the kernel side announces at once.
+  std::map<int, std::string> names;
+  for (const int depth : {20, 50}) {
+    std::string& name = names[depth] = std::to_string(depth);
+    for (int level = 1; level < depth; ++level) name += fmt::format("/level{}", level);
+    tree.create(name);
+    run_in(tree, name, [&] { make_rare_calls(depth); });
+  }
+  const JsonRows rows = watch.finish();
+  for (const auto& [depth, name] : names) {
+    EXPECT_EQ(count_in(rows, tree.path(name), kRareCall), depth);
+    EXPECT_EQ(count_in(rows, tree.path(std::to_string(depth)), kRareCall), depth);
+  }
+  EXPECT_EQ(count_in(rows, tree.path(), kRareCall), 70);
+  EXPECT_EQ(total_of(rows, kRareCall), 70);
+}
+
+TEST(Counting, AProcessThatMovesItselfIsChargedWhereItWas) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("a");
+  tree.create("b");
+  Watch watch({"-e", kRareCall});
+  run_in(tree, "a", [&] {
+    for (int round = 0; round < 20; ++round) {
+      make_rare_calls(1);
+      tree.enter("b");
+      make_rare_calls(100);
+      tree.enter("a");
+    }
+  });
+  const JsonRows rows = watch.finish();
+  EXPECT_EQ(count_in(rows, tree.path("a"), kRareCall), 20);
+  EXPECT_EQ(count_in(rows, tree.path("b"), kRareCall), 2000);
+}
+
+TEST(Counting, ASpinnerThatIsMovedFromOutsideChangesOwnerAtOnce) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("new");
+  const Process spinner([&] {
+    pin_to_cpu(static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1);
+    ::setpriority(PRIO_PROCESS, 0, -20);
+    spin_forever();
+  });
+  Watch watch({"-e", "cpu-clock", "-I", "1s"}, [] { pin_to_cpu(0); });
+  tree.enter("new", spinner.pid());
+  std::this_thread::sleep_for(600ms);
+  spinner.signal(SIGSTOP);
+  std::this_thread::sleep_for(20ms);
+  const double witness = 1e3 * static_cast<double>(tree.cpu_stat("new", "usage_usec"));
+  EXPECT_NEAR(count_in(watch.finish(), tree.path("new"), "cpu-clock"), witness, 0.05 * witness);
+}
+
+// More threads than a bank has rows, each of which runs `rounds` times.
+void crowd_of_threads(int rounds) {
+  constexpr int kThreads = 2000;
+  pin_to_cpu(0);
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&] {
+      for (int round = 0; round < rounds; ++round) {
+        make_rare_calls(1);
+        std::this_thread::sleep_for(1ms);
+      }
+    });
+  }
+}
+
+double health_of(const JsonRows& rows, const std::string& field) {
+  double sum = 0;
+  for (const Json& total : rows_where(rows, "kind", "total")) sum += total["health"][field].get<double>();
+  return sum;
+}
+
+TEST(Counting, AFullTableSpillsAndLosesNoOwner) {
+  REQUIRE_ROOT();
+  Watch watch({"-e", kRareCall, "--by", "thread", "-I", "1s"});
+  ASSERT_EQ(Process([] { crowd_of_threads(2); }).wait().status, 0);
+  const JsonRows rows = watch.finish();
+  EXPECT_GT(health_of(rows, "spilled"), 0);
+  EXPECT_EQ(sum_of(rows_where(rows, "kind", "thread"), kRareCall), 4000);
+}
+
+TEST(Counting, AFullSpillChargesOtherAndLosesNoCount) {
+  REQUIRE_ROOT();
+  Watch watch({"-e", kRareCall, "--by", "thread"});
+  watch.process().signal(SIGSTOP);
+  ASSERT_EQ(Process([] { crowd_of_threads(20); }).wait().status, 0);
+  watch.process().signal(SIGCONT);
+  const JsonRows rows = watch.finish();
+  EXPECT_GT(health_of(rows, "unattributed"), 0);
+  EXPECT_GT(sum_of(rows_where(rows, "kind", "other"), kRareCall), 0);
+  EXPECT_EQ(total_of(rows, kRareCall), 40'000);
+  expect_rows_add_up(rows, kRareCall);
+}
+
+// Takes the counters out of the kernel's map, so that every read of them fails.
+void break_reads(pid_t pid) {
+  for (const std::uint32_t id : kernel_object_ids(pid, "map_id")) {
+    const Fd map(bpf_map_get_fd_by_id(id));
+    bpf_map_info info{};
+    std::uint32_t size = sizeof info;
+    bpf_obj_get_info_by_fd(map.get(), &info, &size);
+    if (info.type != BPF_MAP_TYPE_PERF_EVENT_ARRAY) continue;
+    for (std::uint32_t key = 0; key < info.max_entries; ++key) bpf_map_delete_elem(map.get(), &key);
+  }
+}
+
+TEST(Counting, AFailedReadAddsNothingAndCountingResumes) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  // The first event is read with its times, and the second without.
+  Watch watch({"-e", kFaultsAndCalls});
+  make_rare_calls(9);
+  watch.await_intervals(2);
+  watch.process().signal(SIGSTOP);
+  ASSERT_TRUE(eventually([&] { return is_stopped(watch.process().pid()); }));
+  break_reads(watch.process().pid());
+  run_in(tree, "", [] { make_rare_calls(1000); });
+  watch.process().signal(SIGCONT);
+  watch.await_intervals(2);
+  make_rare_calls(40);
+  const JsonRows rows = watch.finish();
+
+  EXPECT_GT(health_of(rows, "failed_reads"), 0);
+  const JsonRows totals = rows_where(rows, "kind", "total");
+  EXPECT_EQ(sum_of(totals, kRareCall, "raw"), 49);
+  EXPECT_LT(sum_of(totals, "page-faults", "raw"), 1e8);
+  for (const char* event : {"page-faults", kRareCall}) {
+    EXPECT_TRUE(row_where(rows, "cgroup", tree.path())["events"][event]["count"].is_null()) << event;
+  }
+}
+
+TEST(Counting, DescriptorsDoNotGrowWithCgroups) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("0");
+  Watch watch({"-e", kFaultsAndCalls});
+  const auto descriptors = [&] {
+    watch.await_intervals(2);
+    return list_directory(fmt::format("/proc/{}/fd", watch.process().pid())).size();
+  };
+  const auto visit = [&](int count) {
+    run_in(tree, "0", [&] {
+      for (int i = 0; i < count; ++i) {
+        tree.create(std::to_string(i));
+        tree.enter(std::to_string(i));
+        make_rare_calls(1);
+      }
+    });
+  };
+  visit(1);
+  const std::size_t with_one = descriptors();
+  visit(2000);
+  EXPECT_EQ(descriptors(), with_one);
+  std::set<std::string> seen;
+  for (const Json& row : rows_where(watch.finish(), "kind", "cgroup")) {
+    if (sum_of({row}, kRareCall) > 0) seen.insert(row["cgroup"].get<std::string>());
+  }
+  EXPECT_EQ(seen.size(), 2000);
+}
+
+TEST(Counting, TheSoftLimitOnDescriptorsIsRaised) {
+  REQUIRE_ROOT();
+  std::string events = "page-faults";
+  for (int i = 1; i <= 40; ++i) events += fmt::format(",software/config=2,config1={}/", i);
+  Watch watch({"-e", events}, [] {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = 32;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  });
+  touch_pages(1000);
+  EXPECT_GE(total_of(watch.finish(), "software/config=2,config1=40/"), 1000);
+}
+
+}  // namespace
+}  // namespace bpfpmu::test

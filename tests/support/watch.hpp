@@ -1,0 +1,61 @@
+// `bpfpmu stat --format json` running in the background, and the witnesses to check it against.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "support/json_rows.hpp"
+#include "support/process.hpp"
+
+namespace bpfpmu::test {
+
+class Watch {
+ public:
+  // Returns once it has printed its first interval. That is 100 ms unless `arguments` has -I.
+  explicit Watch(const Words& arguments, const std::function<void()>& before_exec = {});
+
+  [[nodiscard]] Process& process() { return process_; }
+  [[nodiscard]] std::size_t intervals() const;
+  // Returns once so many more intervals have been printed.
+  void await_intervals(std::size_t more);
+  // Sends Ctrl-C, and gives all its rows. Throws unless it ends well.
+  JsonRows finish();
+
+ private:
+  Process process_;
+};
+
+// A software event or tracepoint on every online CPU, opened and read with no code of bpfpmu's.
+class PlainCounter {
+ public:
+  PlainCounter(std::uint32_t type, std::uint64_t config);
+  [[nodiscard]] std::uint64_t read() const;
+
+ private:
+  std::vector<Fd> events_;
+};
+
+// A system call that nothing else on a test machine makes, so that its count is known exactly.
+constexpr const char* kRareCall = "syscalls:sys_enter_sched_rr_get_interval";
+void make_rare_calls(int count);
+
+// Two processes on one CPU that wake each other through pipes, each in its own cgroup if `enter` puts
+// it there. It is called with 0 and with 1. `work` runs before each turn is passed on.
+class PingPong {
+ public:
+  using Step = std::function<void(int side)>;
+  PingPong(int cpu, const Step& enter, const Step& work = {});
+
+ private:
+  std::vector<Fd> pipes_;
+  Process first_;
+  Process second_;
+};
+
+// Checks that in each interval the rows add up to the total, to the unit.
+void expect_rows_add_up(const JsonRows& rows, const std::string& event);
+
+}  // namespace bpfpmu::test

@@ -1,0 +1,111 @@
+#include <gmock/gmock.h>
+
+#include "base/safe_text.hpp"
+#include "base/text.hpp"
+#include "output/csv_text.hpp"
+#include "output/number.hpp"
+#include "output/writer.hpp"
+#include "small_machine.hpp"
+#include "support/json_rows.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using testing::HasSubstr;
+
+Schema two_columns() {
+  Metric rate = metric_of("rate", "work / clock");
+  rate.unit = "%";
+  rate.scale = 100;
+  rate.threshold = "work / clock > 0.0005";
+  Schema schema = small_machine({rate});
+  schema.events[2].name = schema.events[3].name = "work";  // as if it sat in more groups
+  return schema;
+}
+
+Table three_rows(const std::string& first_name = "/shop") {
+  return table_of(two_columns(),
+                  frame_of({{in_cgroup(first_name), {exact(3'000'000), exact(1234)}},
+                            {in_cgroup("/b"), {exact(2'000'000), Cell::from_reading(1000, 2 * kSecond, kSecond)}},
+                            {in_cgroup("/c"), {exact(1'000'000), Cell::from_reading(0, kSecond, 0)}}}));
+}
+
+TEST(Numbers, KeepTheirDigitsOrTheirWidth) {
+  EXPECT_EQ(output::format_number(-1234567.4), "-1,234,567");
+  EXPECT_EQ(output::format_number(999.999), "1,000.00");
+  EXPECT_EQ(output::format_number(0.00432), "0.0043");
+  EXPECT_EQ(output::format_number(3e-9), "3.00e-09");
+  EXPECT_EQ(output::format_compact(999'600), "1.00M");
+  EXPECT_EQ(output::format_compact(61.24e3), "61.2k");
+  EXPECT_EQ(output::format_compact(0.001), "<0.01");
+}
+
+TEST(TextOutput, MarksEstimatesThresholdsAndGaps) {
+  EXPECT_EQ(output::make_text_writer({})->render(three_rows()),
+            "1.000 s\n"
+            "CGROUP   clock    work     rate\n"
+            "          msec                %\n"
+            "/shop        3   1,234    0.041\n"
+            "/b           2  ~2,000  ~0.100!\n"
+            "/c           1       -        -\n"
+            "[total]      6  ~4,312  ~0.072!\n"
+            "~ estimated from part of the time, at least 50%\n"
+            "! past its threshold\n"
+            "- work never held a counter while this row ran\n");
+}
+
+TEST(TextOutput, LimitsRowsAndFitsTheTerminal) {
+  const std::string text = output::make_text_writer({.limit = 1, .columns = 50})
+                               ->render(three_rows("/" + std::string(90, 'x') + "/日本\x1b[2J"));
+  EXPECT_THAT(text, HasSubstr("2 more rows"));
+  EXPECT_THAT(text, HasSubstr("..xx"));
+  EXPECT_THAT(text, HasSubstr("日本\\x1b[2J"));
+  const auto lines = split(text, '\n');
+  EXPECT_EQ(display_width(lines[1]), 50);
+  EXPECT_EQ(display_width(lines[3]), 50);
+}
+
+TEST(TextOutput, ShowsTopDownAsATree) {
+  std::vector<Metric> metrics{metric_of("memory", "2"), metric_of("backend", "3"), metric_of("retiring", "1")};
+  metrics[0].parent = "backend";
+  const std::string text = output::make_text_writer({})->render(
+      table_of(small_machine(metrics), frame_of({{in_cgroup("/a"), {exact(1), exact(1)}}})));
+  EXPECT_THAT(text, testing::ContainsRegex("\nbackend +3 +3\n  memory +2 +2\nretiring +1 +1\n"));
+}
+
+TEST(JsonOutput, FollowsTheContract) {
+  const JsonRows rows = parse_rows(output::make_json_writer()->render(three_rows()));
+  EXPECT_EQ(rows[0]["events"]["clock"],
+            Json::parse(R"({"raw":3000000,"count":3000000,"value":3.0,"unit":"msec","coverage":1.0})"));
+  EXPECT_EQ(rows[1]["events"]["work"], Json::parse(R"({"raw":1000,"count":2000.0,"value":2000.0,
+      "unit":"","coverage":0.5,"estimated":true})"));
+  EXPECT_EQ(rows[1]["metrics"]["rate"]["past_threshold"], true);
+  EXPECT_EQ(rows[2]["metrics"]["rate"],
+            Json::parse(R"({"value":null,"reason":"work never held a counter while this row ran"})"));
+  EXPECT_EQ(rows[2]["events"]["work"]["count"], nullptr);
+  EXPECT_EQ(rows[3]["kind"], "total");
+}
+
+TEST(JsonOutput, NamesStayText) {
+  const JsonRows rows = parse_rows(output::make_json_writer()->render(three_rows("/a\"},\\\n\xff é")));
+  EXPECT_EQ(rows[0]["name"], "/a\"},\\\\x0a\\xff é");
+}
+
+TEST(CsvOutput, HasOneHeaderAndListsItsEstimates) {
+  const auto writer = output::make_csv_writer();
+  const std::string first = writer->render(three_rows());
+  const auto lines = split(first, '\n');
+  EXPECT_EQ(lines[0], "time,seconds,kind,name,cgroup,pid,tid,clock [msec],work,rate [%],estimated");
+  EXPECT_EQ(lines[2], ",1,cgroup,/b,/b,,,2,2000,0.1,work rate");
+  EXPECT_EQ(lines[3], ",1,cgroup,/c,/c,,,1,,,");
+  EXPECT_THAT(writer->render(three_rows()), testing::StartsWith(",1,cgroup,/shop"));
+}
+
+TEST(CsvOutput, NamesAreNoFormulas) {
+  EXPECT_EQ(output::csv_field("=1+1"), "'=1+1");
+  EXPECT_EQ(output::csv_field(" @sum(a,\"b\")"), "\"' @sum(a,\"\"b\"\")\"");
+  EXPECT_EQ(output::csv_field("\t-2"), "\\x09-2");
+}
+
+}  // namespace
+}  // namespace bpfpmu::test
