@@ -21,6 +21,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # g++ 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+# In a unity build, g++ takes every source file for a header.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # Keeps the checkout's path out of the objects, so that ccache can share them between clones.
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(BPFPMU_WERROR)
@@ -42,6 +44,7 @@ include(cmake/modules.cmake)
 include(cmake/skeleton.cmake)
 
 bpfpmu_add_subdirectories(user)
+include(cmake/install.cmake)
 
 if(BPFPMU_TESTS)
   enable_testing()
