@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.hpp"
+#include "collect/scheduler_probe.hpp"
 
 namespace bpfpmu::collect {
 namespace {
@@ -23,6 +24,9 @@ Collector::Collector(SchemaRef schema, const Hierarchy& hierarchy, const Targets
                                     : nullptr),
       shared_(*schema_),
       builder_(schema_->events.size()) {
+  if (auto probe = make_scheduler_probe(*schema_, hierarchy, owners_)) {
+    probes_.push_back(std::move(probe));
+  }
   since_ns_ = tasks_ ? tasks_->start() : monotonic_ns();
   shared_.start();
 }

@@ -23,7 +23,10 @@ constexpr std::chrono::seconds kSearchPatience{10};
 // Nothing if there is no such cgroup.
 CgroupRef cgroup_at(const Hierarchy& hierarchy, const std::string& path) {
   struct stat info {};
-  if (path.find("/../") != std::string::npos || path.ends_with("/..") ||
+  // The file system would take these, but no cgroup has such a path.
+  const std::string folders = path == "/" ? path : path + "/";
+  const auto has = [&](const char* oddity) { return folders.find(oddity) != std::string::npos; };
+  if (has("/../") || has("/./") || has("//") ||
       ::stat(folder_of(hierarchy, path).c_str(), &info) != 0 || !S_ISDIR(info.st_mode)) {
     return nullptr;
   }
@@ -112,6 +115,11 @@ Hierarchy choose_among(const std::vector<Hierarchy>& mounted,
   const Survey& best = *std::ranges::max_element(surveys, {}, &Survey::rank);
   Hierarchy chosen = *best.hierarchy;
   chosen.note = explain_choice(best, surveys);
+  for (const Hierarchy& one : mounted) {
+    // v2 has the controller unless a v1 hierarchy, which comes later, has taken it.
+    const bool has_quotas = one.controller.empty() || one.controller == "cpu";
+    if (has_quotas) chosen.cpu_mount = one.root == "/" ? one.mount : "";
+  }
   if (chosen.mount.empty() || chosen.root != "/") {
     add_note(chosen,
              "paths are the host's, but only this container's cgroups are mounted, so -G is not "
@@ -132,6 +140,7 @@ Hierarchy choose_hierarchy(const std::vector<std::string>& filters, const std::s
 
 std::vector<CgroupRef> find_cgroups(const Hierarchy& hierarchy, Namer& namer,
                                     const std::string& pattern) {
+  if (pattern.empty()) throw Error("-G is empty", "Give a cgroup's path, a name or a glob.");
   const std::string as_path = as_cgroup_path(pattern);
   if (const CgroupRef exact = cgroup_at(hierarchy, as_path)) return {namer.named(exact)};
 

@@ -79,7 +79,7 @@ Source::State::State(const Options& options)
       interval_ns(options.interval ? options.interval->count() : 0) {
   const collect::Targets targets = targets_of(options);
   for (const std::uint32_t pid : options.pids) processes.push_back(watch_process(pid));
-  const Hierarchy hierarchy = identity::choose_hierarchy(options.cgroups);
+  const Hierarchy hierarchy = identity::choose_hierarchy(options.cgroups, options.host_root);
   for (const std::string& pattern : options.cgroups) {
     identity::find_cgroups(hierarchy, namer, pattern);
   }

@@ -1,0 +1,168 @@
+#include "identity/hierarchy.hpp"
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "collect/quota_files.hpp"
+#include "support/runtime_files.hpp"
+
+namespace bpfpmu::identity {
+namespace {
+
+using testing::HasSubstr;
+
+// Hierarchies made of plain folders: "v2/a" is the cgroup /a of cgroup v2.
+class FakeMounts {
+ public:
+  explicit FakeMounts(const std::vector<std::string>& folders) {
+    for (const std::string& folder : folders)
+      std::filesystem::create_directories(root_.path(folder));
+    for (const std::string name : {"v2", "cpu", "pids", "memory"}) {
+      if (!std::filesystem::exists(root_.path(name))) continue;
+      mounted_.push_back({.controller = name == "v2" ? "" : name, .mount = root_.path(name)});
+    }
+  }
+
+  [[nodiscard]] Hierarchy choose(const std::vector<std::string>& filters = {}) const {
+    return choose_among(mounted_, filters);
+  }
+
+ private:
+  test::TempDir root_;
+  std::vector<Hierarchy> mounted_;
+};
+
+TEST(HierarchyChoice, FollowsTheWorkloads) {
+  const std::string docker = "/docker/" + test::container_id(1);
+  const struct {
+    std::vector<std::string> folders;
+    const char* controller;
+    const char* note;
+  } cases[] = {
+      {{"v2/system.slice"}, "", ""},
+      {{"v2"}, "", "everything is under /"},
+      {{"v2/system.slice", "cpu/system.slice", "pids/system.slice/a.service"}, "", ""},
+      {{"v2" + docker, "cpu" + docker}, "", ""},
+      {{"v2/system.slice", "cpu" + docker, "memory" + docker},
+       "cpu",
+       "does not hold the workloads"},
+      {{"v2/system.slice", "cpu", "memory/slurm/uid_0/job_1"}, "memory", "the v1 memory hierarchy"},
+      {{"v2/system.slice", "cpu/slurm"}, "cpu", "does not hold the workloads"},
+      {{"v2", "cpu/batch"}, "cpu", "does not hold the workloads"},
+      {{"v2", "cpu", "memory/limited"}, "", "-G with a cgroup of the v1 memory hierarchy"},
+      {{"cpu", "pids/system.slice"}, "pids", "cgroup v2 is not mounted"},
+      {{"cpu", "memory/limited"}, "memory", "cgroup v2 is not mounted"},
+      {{"cpu", "pids"}, "cpu", "everything is under /"},
+      {{}, "", "no cgroup hierarchy is mounted"},
+  };
+  for (const auto& one : cases) {
+    SCOPED_TRACE(testing::PrintToString(one.folders));
+    const Hierarchy chosen = FakeMounts(one.folders).choose();
+    EXPECT_EQ(chosen.controller, one.controller);
+    EXPECT_THAT(chosen.note, HasSubstr(one.note));
+    EXPECT_EQ(chosen.note.empty(), *one.note == '\0');
+  }
+}
+
+TEST(HierarchyChoice, TakesTheOneThatHasTheFilter) {
+  const FakeMounts mounts({"v2/both", "cpu/both", "memory/limited"});
+  EXPECT_EQ(mounts.choose({"/both"}).controller, "");
+  EXPECT_THAT(mounts.choose().cpu_mount, testing::EndsWith("/cpu"));
+  EXPECT_EQ(mounts.choose({"limited"}).controller, "memory");
+  EXPECT_THAT(mounts.choose({"/limited"}).note, HasSubstr("-G names one"));
+}
+
+TEST(FindCgroups, ByPathNameOrGlobWithNearMisses) {
+  const std::string docker = "/docker/" + test::container_id(1);
+  const FakeMounts mounts({"v2" + docker + "/child", "v2/system.slice/cron.service"});
+  const test::TempDir root;
+  test::write_docker_config(root, test::container_id(1), "webshop");
+  Namer namer(root.path());
+  const auto find = [&](const std::string& pattern) {
+    std::vector<std::string> paths;
+    for (const CgroupRef& cgroup : find_cgroups(mounts.choose(), namer, pattern)) {
+      paths.push_back(cgroup->path);
+    }
+    return paths;
+  };
+  EXPECT_THAT(find("webshop"), testing::ElementsAre(docker, docker + "/child"));
+  EXPECT_THAT(find("/system.slice/"), testing::ElementsAre("/system.slice"));
+  EXPECT_THAT(find("cron.*"), testing::ElementsAre("/system.slice/cron.service"));
+  EXPECT_THAT(find("later-*"), testing::IsEmpty());
+  for (const char* pattern : {"/docker/../system.slice", "/docker/.", "//docker", ""}) {
+    EXPECT_THROW(find(pattern), Error) << pattern;
+  }
+  try {
+    find("webshp");
+    ADD_FAILURE() << "no error";
+  } catch (const Error& error) {
+    EXPECT_THAT(error.remedy(), HasSubstr("webshop"));
+  }
+}
+
+TEST(FindCgroups, CannotRefuseWhatIsOutOfSight) {
+  const test::TempDir root;
+  Namer namer(root.path());
+  const Hierarchy own_subtree = choose_among({{.mount = root.path(), .root = "/docker/me"}}, {});
+  EXPECT_THAT(own_subtree.note, HasSubstr("mount the host's /sys/fs/cgroup"));
+  EXPECT_THAT(find_cgroups(own_subtree, namer, "/system.slice"), testing::IsEmpty());
+  EXPECT_THROW(find_cgroups(own_subtree, namer, "/docker/me/none"), Error);
+}
+
+class QuotaShares : public testing::Test {
+ protected:
+  void throttled(const std::string& path, int microseconds) const {
+    root_.write(path + "/cpu.stat", "usage_usec 9\nnr_throttled 1\nthrottled_usec " +
+                                        std::to_string(microseconds) + "\n");
+  }
+
+  test::TempDir root_;
+  collect::QuotaFiles files_{root_.path()};
+};
+
+TEST_F(QuotaShares, AQuotasTimeGoesToThoseThatItStalled) {
+  throttled("pod", 100);
+  root_.write("pod/a/cpu.stat", "usage_usec 9\n");
+  root_.write("pod/b/cpu.stat", "nr_periods 0\nthrottled_time 0\n");
+  files_.watch("/pod/a");
+  files_.watch("/pod/b");
+
+  throttled("pod", 500);
+  auto shares = files_.share_out({{"/pod/a", 3}, {"/pod/b", 1}});
+  EXPECT_EQ(shares.at("/pod/a").nanoseconds, 300'000);
+  EXPECT_EQ(shares.at("/pod/b").nanoseconds, 100'000);
+  EXPECT_FALSE(shares.at("/pod/a").exact);
+
+  throttled("pod", 600);
+  shares = files_.share_out({{"/pod/a", 3}});
+  EXPECT_EQ(shares.at("/pod/a").nanoseconds, 100'000);
+  EXPECT_TRUE(shares.at("/pod/a").exact);
+}
+
+TEST_F(QuotaShares, NestedQuotasAreNotAdded) {
+  throttled("pod", 0);
+  throttled("pod/a", 0);
+  files_.watch("/pod/a");
+  throttled("pod", 500);
+  throttled("pod/a", 400);
+  EXPECT_EQ(files_.share_out({{"/pod/a", 1}}).at("/pod/a").nanoseconds, 500'000);
+  throttled("pod", 600);
+  throttled("pod/a", 700);
+  EXPECT_EQ(files_.share_out({{"/pod/a", 1}}).at("/pod/a").nanoseconds, 300'000);
+}
+
+TEST_F(QuotaShares, LeaveOutWhatTheFilesCannotTell) {
+  throttled("gone", 5);
+  throttled("unwatched", 5);
+  throttled("elsewhere", 0);
+  files_.watch("/gone");
+  files_.watch("/elsewhere");
+  std::filesystem::remove_all(root_.path("gone"));
+  EXPECT_THAT(files_.share_out({{"/", 1}, {"/elsewhere", 1}, {"/gone", 1}, {"/unwatched", 1}}),
+              testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace bpfpmu::identity

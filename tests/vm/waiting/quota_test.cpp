@@ -1,0 +1,213 @@
+// Throttling, against cpu.stat and /proc/PID/schedstat, beside a neighbour that never sleeps.
+#include <gmock/gmock.h>
+#include <sched.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <list>
+
+#include "support/cgroups.hpp"
+#include "support/contention.hpp"
+#include "support/watch.hpp"
+#include "support/workloads.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+void set_file(const std::string& path, const std::string& value) {
+  std::ofstream file(path);
+  if (!(file << value << std::flush)) throw std::runtime_error("cannot write " + path);
+}
+
+bool any_estimate(const JsonRows& rows, const std::string& event) {
+  return std::ranges::any_of(
+      rows, [&](const Json& row) { return row["events"][event].contains("estimated"); });
+}
+
+class Quota : public testing::Test {
+ protected:
+  Quota() {
+    if (!std::filesystem::exists("/sys/fs/cgroup/unified")) {
+      set_file("/sys/fs/cgroup/cgroup.subtree_control", "+cpu");
+      set_file(tree_.directory() + "/cgroup.subtree_control", "+cpu");
+    }
+    for (const char* name : {"hog", "pod/a", "pod/b"}) tree_.create(name);
+  }
+
+  void set(const std::string& file, const std::string& value) const {
+    set_file(tree_.directory(file), value);
+  }
+
+  // Runs a worker in each cgroup while the hog spins. Gives the sum of their run delays.
+  double work(
+      const Words& cgroups, const std::function<void()>& prepare = [] {}) const {
+    const Process hog([&] {
+      tree_.enter("hog");
+      spin_forever();
+    });
+    std::list<Process> workers;
+    for (const std::string& cgroup : cgroups) {
+      workers.emplace_back([&] {
+        tree_.enter(cgroup);
+        prepare();
+        const double before = run_delay();
+        // This gives bpfpmu its turn, to take its first reading.
+        ::usleep(200'000);
+        burn_cpu(300ms / cgroups.size());
+        print_figure(run_delay() - before);
+      });
+    }
+    double delay = 0;
+    for (Process& worker : workers) delay += std::stod(worker.wait().out);
+    return delay;
+  }
+
+  [[nodiscard]] double throttled(const std::string& cgroup) const {
+    return 1e3 * static_cast<double>(tree_.cpu_stat(cgroup, "throttled_usec"));
+  }
+  [[nodiscard]] JsonRows of(const JsonRows& rows, const std::string& cgroup) const {
+    return rows_where(rows, "cgroup", tree_.path(cgroup));
+  }
+
+  // A worker may be throttled once more as it exits.
+  static constexpr double kOnePeriod = 100e6;
+  const Words arguments_{"-I", "500", "-e", "wait-time,throttled-time", "--tree"};
+  CgroupTree tree_;
+};
+
+TEST_F(Quota, IsNeverBlamedOnTheNeighbourThatRanMeanwhile) {
+  set("pod/cpu.max", "20000 100000");
+  // The hog has the CPU for 80% of the time, but gives way at once.
+  set("hog/cpu.idle", "1");
+  Watch watch(arguments_);
+  work({"pod/a"});
+  const JsonRows rows = of(watch.finish(), "pod/a");
+
+  ASSERT_GT(throttled("pod"), 800e6);
+  EXPECT_NEAR(sum_of(rows, "throttled-time"), throttled("pod"), 0.01 * throttled("pod"));
+  EXPECT_FALSE(any_estimate(rows, "throttled-time"));
+  EXPECT_LT(sum_of(rows, "wait-time"), 0.15 * throttled("pod"));
+  EXPECT_LT(nanoseconds_behind(rows, tree_.path("hog")), 0.05 * throttled("pod"));
+}
+
+TEST_F(Quota, AndARealNeighbourShareTheDelayBetweenThem) {
+  set("pod/cpu.max", "20000 100000");
+  Watch watch(arguments_);
+  const double delay = work({"pod/a"});
+  const JsonRows rows = of(watch.finish(), "pod/a");
+
+  ASSERT_GT(throttled("pod"), 300e6);
+  ASSERT_GT(delay - throttled("pod"), 100e6);
+  EXPECT_NEAR(sum_of(rows, "wait-time") + sum_of(rows, "throttled-time"), delay, kOnePeriod);
+  EXPECT_NEAR(sum_of(rows, "throttled-time"), throttled("pod"), 0.01 * throttled("pod"));
+  EXPECT_GT(nanoseconds_behind(rows, tree_.path("hog")), 0.25 * sum_of(rows, "wait-time"));
+}
+
+TEST_F(Quota, OfAParentIsCountedOnceForItsChildren) {
+  set("pod/cpu.max", "20000 100000");
+  set("pod/cgroup.subtree_control", "+cpu");
+  set("hog/cpu.idle", "1");
+  Watch watch(arguments_);
+  work({"pod/a", "pod/b"});
+  const JsonRows rows = watch.finish();
+
+  const double witness = throttled("pod");
+  ASSERT_GT(witness, 800e6);
+  EXPECT_NEAR(sum_of(of(rows, "pod"), "throttled-time"), witness, 0.01 * witness);
+  EXPECT_NEAR(sum_of(rows_where(rows, "kind", "total"), "throttled-time"), witness, 0.01 * witness);
+  for (const char* child : {"pod/a", "pod/b"}) {
+    EXPECT_GT(sum_of(of(rows, child), "throttled-time"), 0.3 * witness);
+    EXPECT_TRUE(any_estimate(of(rows, child), "throttled-time"));
+  }
+  // The two wait for each other, and the hog runs while both are throttled.
+  EXPECT_LT(nanoseconds_behind(of(rows, "pod"), tree_.path("hog")), 0.1 * witness);
+}
+
+TEST_F(Quota, InsideAnEqualOneIsNotAddedToIt) {
+  set("pod/cpu.max", "20000 100000");
+  set("pod/cgroup.subtree_control", "+cpu");
+  set("pod/a/cpu.max", "20000 100000");
+  Watch watch(arguments_);
+  const double delay = work({"pod/a"});
+  const double counted = sum_of(of(watch.finish(), "pod"), "throttled-time");
+  EXPECT_GT(counted, 0.99 * std::max(throttled("pod"), throttled("pod/a")));
+  EXPECT_LT(counted, delay + kOnePeriod);
+}
+
+TEST_F(Quota, OfACgroupThatIsGoneIsEstimated) {
+  set("pod/cpu.max", "20000 100000");
+  Process stat(bpfpmu_command({"stat", "-a", "--format", "json", "-e", "throttled-time", "--", "sh",
+                               "-c", "echo $$; exec sleep 100"}));
+  ASSERT_TRUE(eventually([&] { return !stat.out().empty(); }));
+  work({"pod/a"});
+  const double witness = throttled("pod");
+  for (const char* name : {"pod/a", "pod/b", "pod"}) tree_.remove(name);
+  ::kill(std::stoi(stat.out()), SIGKILL);
+
+  const std::string printed = stat.wait().err;
+  const std::size_t first = printed.find("{\"");
+  const JsonRows rows =
+      of(parse_rows(printed.substr(first, printed.rfind('}') + 2 - first)), "pod/a");
+  EXPECT_NEAR(sum_of(rows, "throttled-time"), witness, 0.1 * witness);
+  EXPECT_TRUE(any_estimate(rows, "throttled-time"));
+}
+
+using TwoCpus = Quota;
+
+// The worker is moved from CPU to CPU, mostly while it is throttled.
+TEST_F(TwoCpus, AWaitThatIsMigratedIsStillSplitRightly) {
+  set("pod/cpu.max", "20000 100000");
+  set("hog/cpu.idle", "1");
+  Watch watch({"-I", "500", "-e", "wait-time,throttled-time,cpu-migrations"});
+  const Process second_hog([&] {
+    tree_.enter("hog");
+    spin_forever();
+  });
+  const Process mover([&] {
+    for (int cpu = 0;; cpu ^= 1) {
+      ::usleep(30'000);
+      cpu_set_t only;
+      CPU_ZERO(&only);
+      CPU_SET(cpu, &only);
+      std::ifstream members(tree_.directory("pod/a/cgroup.procs"));
+      for (pid_t pid = 0; members >> pid;) ::sched_setaffinity(pid, sizeof only, &only);
+    }
+  });
+  const double delay = work({"pod/a"});
+  const JsonRows rows = of(watch.finish(), "pod/a");
+
+  ASSERT_GT(sum_of(rows, "cpu-migrations"), 5);
+  ASSERT_GT(delay, 800e6);
+  EXPECT_NEAR(sum_of(rows, "throttled-time"), throttled("pod"), 0.01 * throttled("pod"));
+  EXPECT_LT(nanoseconds_behind(rows, tree_.path("hog")), 0.1 * delay);
+}
+
+using QuotaInV1 = Quota;
+
+TEST_F(QuotaInV1, IsReadThereUnderTheSamePathAndElseEstimated) {
+  for (const bool same_path : {true, false}) {
+    const std::string folder =
+        "/sys/fs/cgroup/cpu,cpuacct" + (same_path ? tree_.path("pod/a") : "/other");
+    std::filesystem::create_directories(folder);
+    set_file(folder + "/cpu.cfs_quota_us", "20000");
+    const std::string cgroup = same_path ? "pod/a" : "pod/b";
+    Watch watch(arguments_);
+    work({cgroup}, [&] { set_file(folder + "/cgroup.procs", "0"); });
+    const JsonRows rows = of(watch.finish(), cgroup);
+
+    std::ifstream stat(folder + "/cpu.stat");
+    double witness = 0;
+    for (std::string key; key != "throttled_time" && stat >> key >> witness;) continue;
+    ASSERT_GT(witness, 300e6);
+    EXPECT_NEAR(sum_of(rows, "throttled-time"), witness, 0.1 * witness);
+    if (!same_path) {
+      EXPECT_TRUE(any_estimate(rows, "throttled-time"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace bpfpmu::test
