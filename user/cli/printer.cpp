@@ -57,6 +57,8 @@ Printer::Printer(const OutputOptions& options, int fallback_fd)
 
 const std::string& Printer::format() const { return format_; }
 
+std::size_t Printer::columns() const { return terminal_columns(fd_); }
+
 bool Printer::print(const Table& table) {
   std::string notes;
   if (!started_) {

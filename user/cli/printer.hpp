@@ -17,6 +17,8 @@ class Printer {
 
   // "table", "csv", "json", or what the command added.
   [[nodiscard]] const std::string& format() const;
+  // The terminal's width; 0 if the output goes elsewhere.
+  [[nodiscard]] std::size_t columns() const;
 
   // Both give false once the reader of a pipe has gone, and throw on any other failure. The first
   // Table brings the Schema's notes: in a table, or else on standard error.
