@@ -1,0 +1,19 @@
+// The work of the profiled programs.
+#pragma once
+
+#include <cstdint>
+
+// Each step waits for the one before, so it takes as long in any function and at any alignment.
+[[gnu::always_inline]] inline void multiply(std::uint64_t steps) {
+  for (std::uint64_t value = 3; steps > 0; --steps) {
+    value *= value;
+    asm volatile("" : "+r"(value));
+  }
+}
+
+// A function that calls none would get no frame, and frame pointers would skip its caller.
+[[gnu::noinline]] inline void keep_frame() { asm volatile(""); }
+
+namespace shop {
+void light(std::uint64_t steps);
+}

@@ -1,0 +1,83 @@
+// The user-space side of bpf/profile.bpf.c: turns the kernel's samples into stacks of Sites as they
+// arrive, while their processes' mappings are those of the moment.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "collect/owners.hpp"
+#include "identity/namer.hpp"
+#include "profile/options.hpp"
+#include "profile/process_feed.hpp"
+#include "profile/sampling_event.hpp"
+#include "profile/stack_store.hpp"
+#include "symbols/text_tables.hpp"
+
+struct profile_bpf;
+struct stack_sample;
+
+namespace bpfpmu::profile {
+
+class Sampler {
+ public:
+  // Loads everything, and throws if the options cannot be met. Nothing is sampled yet.
+  explicit Sampler(const Options& options);
+  Sampler(const Sampler&) = delete;
+  Sampler& operator=(const Sampler&) = delete;
+  ~Sampler();
+
+  void start();
+  // Call service() when one of these is readable, and some ten times a second anyway.
+  [[nodiscard]] std::vector<int> fds() const;
+  void service();
+  void stop();
+  // After stop(). Reads the symbols.
+  Profile finish();
+
+ private:
+  struct Known {
+    Tally* tally;  // null if the store had no room
+    std::uint32_t pid;
+  };
+  struct Doubt {
+    CgroupRef cgroup;
+    std::int64_t until_ns;
+  };
+
+  void load(const Options& options);
+  bool selected(const CgroupRef& cgroup);
+  bool wanted(const CgroupRef& cgroup);
+  void reconsider_cgroups();
+  symbols::CallChain user_chain(const stack_sample& sample, std::span<const std::byte> record);
+  void take(std::span<const std::byte> record);
+  void add(Tally* tally, const Tally& more);
+  void collect_count(std::uint64_t key, Tally* tally);
+  void add_notes();
+
+  std::vector<std::string> patterns_;
+  identity::Namer namer_;
+  Hierarchy hierarchy_;
+  SamplingEvent event_;
+  collect::Owners owners_;
+  collect::Skeleton<profile_bpf> bpf_;
+  symbols::KernelCode kernel_;
+  symbols::Processes processes_;
+  std::optional<ProcessFeed> feed_;
+  std::optional<collect::Ring> ring_;
+  std::vector<collect::Link> links_;
+
+  StackStore store_;
+  std::unordered_map<std::uint64_t, Known> known_;    // as the kernel's table
+  std::unordered_map<std::uint64_t, bool> verdicts_;  // of -G, by cgroup id
+  std::vector<Doubt> doubts_;
+  Profile profile_;
+  std::int64_t started_ns_ = 0;
+  std::int64_t next_sweep_ns_ = 0;
+  bool saw_outsider_ = false;
+};
+
+}  // namespace bpfpmu::profile

@@ -1,0 +1,268 @@
+#include "symbols/elf_file.hpp"
+
+#include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
+#include <fmt/format.h>
+#include <gelf.h>
+#include <lzma.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <span>
+
+#include "symbols/code.hpp"
+
+namespace bpfpmu::symbols {
+namespace {
+
+#ifdef __aarch64__
+constexpr int kOwnMachine = EM_AARCH64;
+#else
+constexpr int kOwnMachine = EM_X86_64;
+#endif
+
+// libelf allocates for every section as it opens a file. A count that does not fit the header,
+// which no linked program has, could ask for any amount.
+template <typename Header>
+bool has_plain_counts(const Fd& file) {
+  Header header{};
+  return ::pread(file.get(), &header, sizeof header, 0) == sizeof header &&
+         (header.e_shnum != 0 || header.e_shoff == 0) && header.e_phnum != PN_XNUM;
+}
+
+bool has_plain_header(const Fd& file) {
+  std::array<char, EI_NIDENT> ident{};
+  if (::pread(file.get(), ident.data(), ident.size(), 0) != EI_NIDENT) return false;
+  if (std::memcmp(ident.data(), ELFMAG, SELFMAG) != 0) return false;
+  return ident[EI_CLASS] == ELFCLASS64 ? has_plain_counts<Elf64_Ehdr>(file)
+                                       : has_plain_counts<Elf32_Ehdr>(file);
+}
+
+// libdw would unpack .gnu_debugdata whatever its size.
+bool unpacks_within_limit(const Elf_Data* packed) {
+  if (packed == nullptr) return false;
+  lzma_stream stream = LZMA_STREAM_INIT;
+  lzma_ret result = lzma_auto_decoder(&stream, kLargestElfTable, 0);
+  stream.next_in = static_cast<const std::uint8_t*>(packed->d_buf);
+  stream.avail_in = packed->d_size;
+  std::vector<std::uint8_t> discarded(std::size_t{1} << 16U);
+  while (result == LZMA_OK && stream.total_out <= kLargestElfTable) {
+    stream.next_out = discarded.data();
+    stream.avail_out = discarded.size();
+    result = lzma_code(&stream, LZMA_FINISH);
+  }
+  lzma_end(&stream);
+  return result == LZMA_STREAM_END;
+}
+
+// Calls `accept` with each section until it gives false.
+template <typename Accept>
+bool all_sections(Elf* elf, const Accept& accept) {
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr || !accept(section, header)) return false;
+  }
+  return true;
+}
+
+std::string_view section_name(Elf* elf, const GElf_Shdr& header) {
+  std::size_t names = 0;
+  elf_getshdrstrndx(elf, &names);
+  const char* name = elf_strptr(elf, names, header.sh_name);
+  return name == nullptr ? "" : name;
+}
+
+// Tables are told by their type, and then by their name, which needs one of the first kind.
+bool tables_within_limit(Elf* elf) {
+  const auto small = [](Elf_Scn* section, const GElf_Shdr& header) {
+    GElf_Chdr packed;
+    return header.sh_size <= kLargestElfTable &&
+           ((header.sh_flags & SHF_COMPRESSED) == 0 ||
+            (gelf_getchdr(section, &packed) != nullptr && packed.ch_size <= kLargestElfTable));
+  };
+  const auto by_type = [&](Elf_Scn* section, const GElf_Shdr& header) {
+    return header.sh_type == SHT_PROGBITS || header.sh_type == SHT_NOBITS || small(section, header);
+  };
+  const auto by_name = [&](Elf_Scn* section, const GElf_Shdr& header) {
+    const std::string_view name = section_name(elf, header);
+    return !(name.starts_with(".eh_frame") || name.starts_with(".gnu_debug")) ||
+           small(section, header);
+  };
+  return all_sections(elf, by_type) && all_sections(elf, by_name);
+}
+
+// A libdw session with one file. Its callbacks never search, so libdw opens nothing by itself and
+// leaves its debuginfod client alone.
+class DwflSession {
+ public:
+  DwflSession(const Fd& file, Elf* elf) : dwfl_(dwfl_begin(&kCallbacks), dwfl_end) {
+    module_ = dwfl_report_module(dwfl_.get(), "", 0, ~Dwarf_Addr{0});
+    dwfl_report_end(dwfl_.get(), nullptr, nullptr);
+    void** user_data = nullptr;
+    dwfl_module_info(module_, &user_data, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    if (user_data == nullptr) throw std::bad_alloc();
+    *user_data = elf_begin(file.get(), ELF_C_READ, elf);  // a reference for libdw to release
+    GElf_Addr bias = 0;
+    dwfl_module_getelf(module_, &bias);
+  }
+
+  [[nodiscard]] Dwfl_Module* module() const { return module_; }
+
+ private:
+  static int give_elf(Dwfl_Module* /*module*/, void** user_data, const char* /*name*/,
+                      Dwarf_Addr /*base*/, char** /*path*/, Elf** elf) {
+    *elf = static_cast<Elf*>(*user_data);
+    return -1;
+  }
+  static int give_no_debug_file(Dwfl_Module* /*module*/, void** /*user_data*/, const char* /*name*/,
+                                Dwarf_Addr /*base*/, const char* /*path*/, const char* /*link*/,
+                                GElf_Word /*crc*/, char** /*found*/) {
+    return -1;
+  }
+  static constexpr Dwfl_Callbacks kCallbacks{.find_elf = give_elf,
+                                             .find_debuginfo = give_no_debug_file};
+
+  std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_;
+  Dwfl_Module* module_;
+};
+
+std::uint64_t rest_of_section(Elf* elf, GElf_Word index, std::uint64_t address) {
+  GElf_Shdr header;
+  if (gelf_getshdr(elf_getscn(elf, index), &header) == nullptr) return 0;
+  const std::uint64_t into = address - header.sh_addr;
+  return into < header.sh_size ? header.sh_size - into : 0;
+}
+
+Expression copy_expression(const Dwarf_Op* ops, std::size_t count) {
+  constexpr std::size_t kLongestExpression = 64;
+  Expression expression;
+  if (count > kLongestExpression) return expression;
+  for (const Dwarf_Op& op : std::span(ops, count)) {
+    expression.push_back({op.atom, op.number, op.number2});
+  }
+  return expression;
+}
+
+std::optional<FrameRules> copy_rules(Dwarf_Frame* frame) {
+  FrameRules rules;
+  const int return_register = dwarf_frame_info(frame, nullptr, nullptr, &rules.signal_frame);
+  Dwarf_Op* ops = nullptr;
+  std::size_t count = 0;
+  if (return_register != kReturnRegister || dwarf_frame_cfa(frame, &ops, &count) != 0) return {};
+  rules.cfa = copy_expression(ops, count);
+  for (int number = 0; number < kRegisters; ++number) {
+    std::array<Dwarf_Op, 3> room{};
+    if (dwarf_frame_register(frame, number, room.data(), &ops, &count) != 0) return {};
+    if (count > 0) rules.saved.emplace_back(number, copy_expression(ops, count));
+    if (number == kReturnRegister) rules.outermost = count == 0 && ops != nullptr;  // "undefined"
+  }
+  return rules;
+}
+
+}  // namespace
+
+ElfFile::ElfFile(Fd file)
+    : file_(std::move(file)), elf_(elf_begin(file_.get(), ELF_C_READ, nullptr)) {}
+
+ElfFile::~ElfFile() {
+  dwarf_cfi_end(cfi_.value_or(nullptr));
+  elf_end(elf_);
+}
+
+std::unique_ptr<ElfFile> ElfFile::open(Fd file) {
+  if (!has_plain_header(file)) return nullptr;
+  elf_version(EV_CURRENT);
+  std::unique_ptr<ElfFile> opened(new ElfFile(std::move(file)));
+  if (!opened->read_segments() || !tables_within_limit(opened->elf_)) return nullptr;
+
+  constexpr ssize_t kLongestId = 64;
+  const void* id = nullptr;
+  const ssize_t length = dwelf_elf_gnu_build_id(opened->elf_, &id);
+  if (length >= 2 && length <= kLongestId) {
+    const auto* bytes = static_cast<const std::uint8_t*>(id);
+    opened->build_id_ = fmt::format("{:02x}", fmt::join(bytes, bytes + length, ""));
+  }
+  return opened;
+}
+
+bool ElfFile::read_segments() {
+  constexpr int kMostSegments = 256;
+  GElf_Ehdr header;
+  if (gelf_getehdr(elf_, &header) == nullptr || header.e_phnum > kMostSegments) return false;
+  if (header.e_type != ET_EXEC && header.e_type != ET_DYN) return false;
+  if (header.e_machine != kOwnMachine) cfi_ = nullptr;  // its registers are numbered otherwise
+  for (int i = 0; i < header.e_phnum; ++i) {
+    GElf_Phdr segment;
+    if (gelf_getphdr(elf_, i, &segment) == nullptr) return false;
+    if (segment.p_type != PT_LOAD && segment.p_filesz > kLargestElfTable) return false;
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
+      segments_.push_back({segment.p_offset, segment.p_vaddr, segment.p_filesz});
+    }
+  }
+  return true;
+}
+
+std::string ElfFile::debug_link() const {
+  GElf_Word crc = 0;
+  const char* name = dwelf_elf_gnu_debuglink(elf_, &crc);
+  return name == nullptr ? "" : name;
+}
+
+void ElfFile::each_function(const ElfFile& loaded,
+                            const std::function<void(const ElfSymbol&)>& take) {
+  const bool safe = all_sections(elf_, [this](Elf_Scn* section, const GElf_Shdr& header) {
+    return section_name(elf_, header) != ".gnu_debugdata" ||
+           unpacks_within_limit(elf_rawdata(section, nullptr));
+  });
+  if (!safe) return;
+
+  const DwflSession session(file_, elf_);
+  const int count = dwfl_module_getsymtab(session.module());
+  for (int i = 0; i < count; ++i) {
+    GElf_Sym symbol;
+    GElf_Addr address = 0;
+    GElf_Word section = 0;
+    Elf* source = nullptr;
+    const char* name =
+        dwfl_module_getsym_info(session.module(), i, &symbol, &address, &section, &source, nullptr);
+    if (name == nullptr || section == SHN_UNDEF) continue;
+    const int type = GELF_ST_TYPE(symbol.st_info);
+    const bool global = GELF_ST_BIND(symbol.st_info) != STB_LOCAL;
+    // Hand-written assembly often declares neither a type nor a size.
+    if (type != STT_FUNC && type != STT_GNU_IFUNC && !(type == STT_NOTYPE && global)) continue;
+    for (const Segment& segment : loaded.segments_) {
+      if (symbol.st_value - segment.address >= segment.size) continue;
+      const bool sized = symbol.st_size != 0;
+      take({.offset = symbol.st_value - segment.address + segment.offset,
+            .size = sized ? symbol.st_size : rest_of_section(source, section, symbol.st_value),
+            .sized = sized,
+            .global = global,
+            .name = {name, ::strnlen(name, kLongestName)}});
+      break;
+    }
+  }
+}
+
+std::optional<FrameRules> ElfFile::rules_at(std::uint64_t offset) {
+  if (!cfi_) cfi_ = dwarf_getcfi_elf(elf_);
+  for (const Segment& segment : segments_) {
+    if (offset - segment.offset >= segment.size) continue;
+    Dwarf_Frame* frame = nullptr;
+    if (dwarf_cfi_addrframe(*cfi_, offset - segment.offset + segment.address, &frame) != 0) break;
+    const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
+    return copy_rules(frame);
+  }
+  return std::nullopt;
+}
+
+Fd ElfFile::download_debug_file() {
+  const DwflSession session(file_, elf_);
+  char* path = nullptr;
+  Fd found(
+      dwfl_standard_find_debuginfo(session.module(), nullptr, "", 0, nullptr, nullptr, 0, &path));
+  std::free(path);
+  return found;
+}
+
+}  // namespace bpfpmu::symbols

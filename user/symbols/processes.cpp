@@ -1,0 +1,221 @@
+#include "symbols/processes.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cinttypes>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "symbols/text_tables.hpp"
+#include "symbols/untrusted.hpp"
+
+namespace bpfpmu::symbols {
+namespace {
+
+std::vector<Region> read_regions(const std::string& process) {
+  constexpr std::size_t kLargestList = std::size_t{256} << 20U;
+  const std::string text = read_attribute("/proc/" + process + "/maps", kLargestList).value_or("");
+  std::vector<Region> regions;
+  for (const std::string_view view : split(text, '\n')) {
+    const std::string line(view);
+    Region region;
+    std::array<char, 5> access{};
+    unsigned high = 0;
+    unsigned low = 0;
+    int path_at = 0;
+    const int fields = std::sscanf(
+        line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &region.start,
+        &region.end, access.data(), &region.offset, &high, &low, &region.inode, &path_at);
+    if (fields != 7 || access[2] != 'x') continue;
+    region.device = makedev(high, low);
+    region.path = line.substr(static_cast<std::size_t>(path_at));
+    regions.push_back(std::move(region));
+  }
+  return regions;
+}
+
+// Shared and huge anonymous memory has a file behind it, as has a JIT's that is mapped twice.
+bool is_memory(const Region& region) {
+  constexpr std::array kPrefixes{"/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
+  return region.inode == 0 || std::ranges::any_of(kPrefixes, [&](const char* prefix) {
+           return region.path.starts_with(prefix);
+         });
+}
+
+// Overlayfs and btrfs give stat() another device than a mapping, and overlayfs may use an inode
+// number's high bits for the layer.
+bool is_file_of(const Region& region, const Fd& located) {
+  return located && static_cast<std::uint32_t>(status_of(located).st_ino) ==
+                        static_cast<std::uint32_t>(region.inode);
+}
+
+Fd locate_file(std::uint32_t tid, const Fd& root, const Region& region) {
+  // This reaches even a deleted file, but only while the very same range is mapped.
+  const std::string link =
+      fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, region.start, region.end);
+  std::error_code ignored;
+  Fd located = locate(link);
+  if (is_file_of(region, located)) return located;
+  if (located && std::filesystem::read_symlink(link, ignored) == region.path) return located;
+
+  located = locate_in(root, region.path);
+  if (!is_file_of(region, located)) located = locate(fmt::format("/proc/{}/exe", tid));
+  if (!is_file_of(region, located)) located = locate_in(locate("/"), region.path);
+  return is_file_of(region, located) ? std::move(located) : Fd();
+}
+
+}  // namespace
+
+bool Processes::insert(Process& process, const Region& region) {
+  auto& regions = process.regions;
+  auto next = regions.lower_bound(region.start);
+  if (next != regions.begin() && std::prev(next)->second.region.end > region.start) --next;
+  bool replaced = false;
+  while (next != regions.end() && next->first < region.end) {
+    const Mapped old = std::move(next->second);
+    next = regions.erase(next);
+    replaced =
+        replaced || old.region.inode != region.inode ||
+        (region.inode != 0 && old.region.start - old.region.offset != region.start - region.offset);
+    if (old.region.start < region.start) {
+      regions.emplace(old.region.start, old).first->second.region.end = region.start;
+    }
+    if (old.region.end > region.end) {
+      Region& rest = regions.emplace(region.end, old).first->second.region;
+      rest.offset += region.end - rest.start;
+      rest.start = region.end;
+    }
+  }
+  regions[region.start] = {region};
+  return replaced;
+}
+
+Processes::Process& Processes::with_regions(std::uint32_t pid, std::uint32_t tid) {
+  Process& process = processes_[pid];
+  if (std::exchange(process.trusted, true)) return process;
+  // By the thread, because a process whose first thread has ended shows no mappings.
+  std::vector<Region> regions = read_regions(std::to_string(tid));
+  if (regions.empty()) regions = read_regions(std::to_string(pid));
+  for (const Region& region : regions) insert(process, region);
+  process.sampled = false;
+  return process;
+}
+
+void Processes::forked(std::uint32_t parent, std::uint32_t child) {
+  const Process& from = with_regions(parent, parent);
+  processes_[child] = {.regions = from.regions, .parent = parent, .trusted = !from.regions.empty()};
+}
+
+void Processes::executed(std::uint32_t pid) {
+  Process& process = processes_[pid];
+  process = {.parent = process.parent, .trusted = true};
+}
+
+bool Processes::mapped(std::uint32_t pid, const Region& region) {
+  Process& process = processes_[pid];
+  const bool replaced = insert(process, region);
+  if (!process.sampled) return false;
+  process.regions[region.start].code = open_code(process, pid, region);
+  return replaced;
+}
+
+void Processes::exited(std::uint32_t pid) { exited_.push_back(pid); }
+
+void Processes::distrust() {
+  for (auto& [pid, process] : processes_) {
+    process.trusted = false;
+    exited_.push_back(pid);
+  }
+}
+
+void Processes::sweep() {
+  for (const std::uint32_t pid : std::exchange(exited_earlier_, std::exchange(exited_, {}))) {
+    if (::kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH) processes_.erase(pid);
+  }
+}
+
+// For a process that has gone already, its nearest ancestor's is most likely the same.
+std::shared_ptr<const Fd> Processes::root_of(std::uint32_t pid, std::uint32_t tid) {
+  constexpr int kMostAncestors = 16;
+  Fd root = locate(fmt::format("/proc/{}/root", tid));
+  for (int i = 0; i < kMostAncestors && !root && pid != 0; ++i) {
+    root = locate(fmt::format("/proc/{}/root", pid));
+    const auto found = processes_.find(pid);
+    if (root || found == processes_.end()) break;
+    if (found->second.root) return found->second.root;
+    pid = found->second.parent;
+  }
+  return std::make_shared<const Fd>(std::move(root));
+}
+
+Code* Processes::keep(std::unique_ptr<Code> code) {
+  return codes_.emplace_back(std::move(code)).get();
+}
+
+Code* Processes::native_code(const std::string& path, Fd file, const Fd& root) {
+  auto elf = ElfFile::open(std::move(file));
+  return elf ? keep(std::make_unique<NativeCode>(path, std::move(elf), root, search_)) : nullptr;
+}
+
+// Every 64-bit process has the same one as this process.
+Code* Processes::vdso() {
+  if (vdso_ != nullptr) return vdso_;
+  for (const Region& region : read_regions("self")) {
+    if (region.path != "[vdso]") continue;
+    Fd copy(::memfd_create("vdso", MFD_CLOEXEC));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    write_all(copy.get(), {reinterpret_cast<const char*>(region.start), region.end - region.start});
+    vdso_ = native_code(region.path, std::move(copy), Fd());
+  }
+  return vdso_;
+}
+
+Code* Processes::open_code(const Process& process, std::uint32_t tid, const Region& region) {
+  const bool special = region.path == "[vdso]" || region.path == "[vsyscall]";
+  if (region.path == "[vdso]" && region.start > UINT32_MAX && vdso() != nullptr) return vdso_;
+  if (region.inode == 0 && !special) return nullptr;
+
+  Code*& known = by_region_[{region.device, region.inode, region.path}];
+  if (const Fd located = special ? Fd() : locate_file(tid, *process.root, region)) {
+    const struct stat file = status_of(located);
+    const auto [entry, added] = by_file_.try_emplace(
+        {file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec});
+    if (added) entry->second = native_code(region.path, open_regular(located), *process.root);
+    if (entry->second != nullptr) known = entry->second;
+  }
+  if (known == nullptr && (special || !is_memory(region))) {
+    known = keep(std::make_unique<Code>(CodeKind::Native, region.path));
+  }
+  return known;
+}
+
+FindSite Processes::finder(const SampledThread& thread) {
+  Process& process = with_regions(thread.pid, thread.tid);
+  if (!std::exchange(process.sampled, true)) {
+    process.root = root_of(thread.pid, thread.tid);
+    for (auto& [start, one] : process.regions) {
+      if (one.code == nullptr) one.code = open_code(process, thread.tid, one.region);
+    }
+  }
+  return [this, &process, thread](std::uint64_t address) -> Site {
+    const auto after = process.regions.upper_bound(address);
+    if (after == process.regions.begin()) return {};
+    const auto& [region, code] = std::prev(after)->second;
+    if (address >= region.end) return {};
+    if (code != nullptr) return {code, address - region.start + region.offset};
+    if (process.jit == nullptr) {
+      process.jit = keep(std::make_unique<JitCode>(*process.root, thread.inner_pid, thread.user));
+    }
+    return {process.jit, address};
+  };
+}
+
+}  // namespace bpfpmu::symbols

@@ -1,0 +1,24 @@
+// Opens files that a container controls. No path leads out of the container's root, and nothing but
+// a regular file is ever opened for reading, so a FIFO cannot block and a device is not touched.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+
+#include "base/fd.hpp"
+
+namespace bpfpmu::symbols {
+
+// A handle that names a file without opening it. Empty if there is none.
+Fd locate(const std::string& path);
+// The same as a process with this root would see it: "..", and absolute links, stay inside.
+Fd locate_in(const Fd& root, const std::string& path, bool follow_last_link = true);
+
+// Empty unless `located` is a regular file.
+Fd open_regular(const Fd& located);
+
+// All zero for an empty Fd.
+struct stat status_of(const Fd& file);
+
+}  // namespace bpfpmu::symbols
