@@ -141,6 +141,7 @@ Hierarchy choose_hierarchy(const std::vector<std::string>& filters, const std::s
 std::vector<CgroupRef> find_cgroups(const Hierarchy& hierarchy, Namer& namer,
                                     const std::string& pattern) {
   if (pattern.empty()) throw Error("-G is empty", "Give a cgroup's path, a name or a glob.");
+  if (pattern.find_first_of("*?[") != std::string::npos) return {};
   const std::string as_path = as_cgroup_path(pattern);
   if (const CgroupRef exact = cgroup_at(hierarchy, as_path)) return {namer.named(exact)};
 
@@ -160,9 +161,8 @@ std::vector<CgroupRef> find_cgroups(const Hierarchy& hierarchy, Namer& namer,
       if (cgroup->labels.contains(key)) known.insert(cgroup->labels.at(key));
     }
   }
-  const bool is_glob = pattern.find_first_of("*?[") != std::string::npos;
   const bool out_of_sight = folder_of(hierarchy, as_path).empty();
-  if (!found.empty() || is_glob || out_of_sight) return found;
+  if (!found.empty() || out_of_sight) return found;
   throw Error(fmt::format("no cgroup, container, pod or job is called '{}' in {}", pattern,
                           title_of(hierarchy)),
               did_you_mean(pattern, {known.begin(), known.end()}) +

@@ -18,9 +18,9 @@ Hierarchy choose_hierarchy(const std::vector<std::string>& filters = {},
 Hierarchy choose_among(const std::vector<Hierarchy>& mounted,
                        const std::vector<std::string>& filters);
 
-// Existing cgroups that -G `pattern` takes in, named: for a plain path, only the cgroup at it.
-// Throws, with near misses, if there is none, unless the pattern is a glob or may mean a cgroup
-// outside the mount.
+// Checks a -G `pattern`, and gives the cgroups that bear it out, named. Only a name costs a walk:
+// a path gives just the cgroup at it, and a glob, which may match later, gives nothing. Throws,
+// with near misses, if there is none, unless the pattern may mean a cgroup outside the mount.
 std::vector<CgroupRef> find_cgroups(const Hierarchy& hierarchy, Namer& namer,
                                     const std::string& pattern);
 

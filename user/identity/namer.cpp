@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/error.hpp"
