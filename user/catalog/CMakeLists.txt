@@ -1,1 +1,9 @@
-bpfpmu_module(USES model)
+find_library(SIMDJSON_LIBRARY simdjson REQUIRED)
+find_library(PFM_LIBRARY pfm REQUIRED)
+
+bpfpmu_module(USES model host LINKS ${SIMDJSON_LIBRARY} ${PFM_LIBRARY} nlohmann_json::nlohmann_json)
+
+# The program looks for its tables beside itself.
+if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/pmu-events ${PROJECT_BINARY_DIR}/pmu-events SYMBOLIC)
+endif()

@@ -84,6 +84,8 @@ struct Event {
   std::string energy_domain;    // "package", "dram" and so on, for an energy meter
   // For a shared event that is split among tasks: the event whose counts are the weights.
   std::optional<std::uint32_t> apportion_by;
+  // The share of the time that the planner expects it to hold a counter. Only for showing a plan.
+  double expected_coverage = 1;
 
   [[nodiscard]] bool shared() const { return scope != Scope::Cpu; }
   bool operator==(const Event&) const = default;

@@ -70,7 +70,7 @@ void stored_fields(Counter& record, const Visit& field) {
 template <typename Visit>
 void stored_fields(Event& record, const Visit& field) {
   auto& [name, unit, scale, scope, source, counters, group, instances, requested, unavailable,
-         energy_domain, apportion_by] = record;
+         energy_domain, apportion_by, expected_coverage] = record;
   field("name", name);
   field("unit", unit);
   field("scale", scale);
@@ -83,6 +83,7 @@ void stored_fields(Event& record, const Visit& field) {
   field("unavailable", unavailable);
   field("energy_domain", energy_domain);
   field("apportion_by", apportion_by);
+  field("expected_coverage", expected_coverage);
 }
 
 template <typename Visit>

@@ -1,0 +1,97 @@
+#include "catalog/mapfile.hpp"
+
+#include <fmt/core.h>
+#include <regex.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "catalog/records.hpp"
+#include "host/pmu.hpp"
+
+namespace bpfpmu::catalog {
+namespace {
+
+// PowerPC's ids are numbers too, but a MIDR has an implementer in its top byte.
+std::optional<std::uint64_t> as_midr(std::string_view text) {
+  const auto number = host::parse_integer(text);
+  return number && *number >> 24U != 0 ? number : std::nullopt;
+}
+
+bool midr_matches(std::uint64_t row, std::uint64_t cpu) {
+  constexpr std::uint64_t kVariantAndRevision = 0xf0000f;
+  return (row & ~kVariantAndRevision) == (cpu & ~kVariantAndRevision) &&
+         (cpu & kVariantAndRevision) >= (row & kVariantAndRevision);
+}
+
+// "GenuineIntel-6-8F-8", as opposed to RISC-V's three numbers.
+bool has_stepping(std::string_view id) { return std::ranges::count(id, '-') == 3; }
+
+}  // namespace
+
+std::vector<MapfileRow> read_mapfile(const std::string& path) {
+  std::vector<MapfileRow> rows;
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) return rows;
+  const std::string text = read_table_text(path);
+  // The first line is a heading, whatever it holds.
+  const std::string_view body =
+      std::string_view(text).substr(std::min(text.find('\n'), text.size()));
+  for (const std::string_view line : split(body, '\n')) {
+    const auto fields = split(line, ',');
+    if (line.starts_with('#') || fields.size() < 3) continue;
+    const auto folders = split(fields[2], ';');
+    rows.push_back({std::string(fields[0]), {folders.begin(), folders.end()}});
+  }
+  return rows;
+}
+
+bool matches_whole(const std::string& pattern, const std::string& text) {
+  regex_t compiled{};
+  if (::regcomp(&compiled, pattern.c_str(), REG_EXTENDED) != 0) return false;
+  regmatch_t match{};
+  const bool found = ::regexec(&compiled, text.c_str(), 1, &match, 0) == 0;
+  ::regfree(&compiled);
+  return found && match.rm_so == 0 && match.rm_eo == std::ssize(text);
+}
+
+bool matches_cpu_id(const std::string& pattern, const std::string& cpu_id) {
+  const auto row = as_midr(pattern);
+  const auto cpu = as_midr(cpu_id);
+  if (row && cpu) return midr_matches(*row, *cpu);
+  // Hyphens inside brackets count too, as they do for perf.
+  if (has_stepping(cpu_id) && !has_stepping(pattern)) {
+    return matches_whole(pattern, cpu_id.substr(0, cpu_id.rfind('-')));
+  }
+  return matches_whole(pattern, cpu_id);
+}
+
+ModelFolders find_model(const std::string& arch, const std::string& cpu_id) {
+  for (const std::string& architecture : list_directory(arch)) {
+    for (MapfileRow& row : read_mapfile(arch + "/" + architecture + "/mapfile.csv")) {
+      if (!row.folders.empty() && matches_cpu_id(row.pattern, cpu_id)) {
+        return {architecture, std::move(row.folders)};
+      }
+    }
+  }
+  return {};
+}
+
+std::string normalise_cpu_id(const std::string& cpu_id) {
+  if (const auto midr = as_midr(trim(cpu_id))) return fmt::format("{:#018x}", *midr);
+  const auto parts = split(cpu_id, '-');
+  for (const char* vendor : {"GenuineIntel", "AuthenticAMD", "HygonGenuine"}) {
+    if (parts.size() < 3 || !equals_ignoring_case(parts[0], vendor)) continue;
+    std::string id = fmt::format("{}-{}", vendor, parts[1]);
+    for (std::size_t i = 2; i < parts.size(); ++i) {
+      const auto number = parse_number<unsigned>(parts[i], 16);
+      id += number ? fmt::format("-{:X}", *number) : fmt::format("-{}", parts[i]);
+    }
+    return id;
+  }
+  return cpu_id;
+}
+
+}  // namespace bpfpmu::catalog

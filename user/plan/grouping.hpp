@@ -1,0 +1,65 @@
+// Decides which events are opened, and which of them together. Events that a formula divides by one
+// another should be counted over the same time, and each extra counter costs every switch a read.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/counter_model.hpp"
+#include "plan/resolver.hpp"
+
+namespace bpfpmu::plan {
+
+using TargetList = std::vector<const Target*>;
+
+// One Event of the Schema to be.
+struct Member {
+  const Target* target = nullptr;
+  std::string name;
+  std::optional<std::size_t> position;  // among the events of -e
+  std::optional<std::size_t> group;
+};
+
+class Grouping {
+ public:
+  Grouping(const Machine& machine, Resolver& resolver) : resolver_(resolver), model_(machine) {}
+
+  // The user's braces. Throws if they can never be counted at once, unless the group is `weak`.
+  void add_braced(std::vector<Member> members, bool weak);
+  // An event of -e outside braces. It takes over a metric's input of the same encoding.
+  void add_requested(Member member);
+
+  // Puts those of a formula's events that compete for counters into one group, if they fit, and
+  // gives its number. Call it for the largest formulas first.
+  std::optional<std::size_t> keep_together(const TargetList& inputs);
+  // The number of a member that counts `target`, from `group` if it can be; it is added if need be.
+  std::size_t member_for(const Target& target, std::optional<std::size_t> group = std::nullopt);
+
+  [[nodiscard]] const std::vector<Member>& members() const { return members_; }
+  // The members' numbers by perf group, each leader first, with the events of -e in their order.
+  [[nodiscard]] std::vector<std::vector<std::size_t>> in_order() const;
+  CounterModel& model() { return model_; }
+
+ private:
+  struct Group {
+    std::vector<std::size_t> members;
+    bool braced = false;
+  };
+
+  [[nodiscard]] TargetList targets_of(const Group& group) const;
+  [[nodiscard]] std::optional<std::size_t> find_in(const Group& group, const Target& target) const;
+  bool fits_by_tables(const TargetList& targets);
+  bool fits(const TargetList& targets);
+  std::optional<std::size_t> try_to_join(const TargetList& wanted);
+  void join(std::size_t group, Member member);
+  void add_alike(std::vector<Member> members, bool weak);
+
+  Resolver& resolver_;
+  CounterModel model_;
+  std::vector<Member> members_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace bpfpmu::plan
