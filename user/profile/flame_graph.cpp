@@ -22,7 +22,8 @@ text, input { font: 12px system-ui, sans-serif; fill: #1b1b1b; }
 .note { fill: #8a4b00; }
 .frame { cursor: pointer; }
 .frame rect { stroke: #fff; stroke-width: 1; }
-.frame:hover rect { stroke: #000; }
+.narrow rect { stroke-width: 0.2; }
+.frame:hover rect { stroke: #000; stroke-width: 1; }
 .frame text { pointer-events: none; }
 .narrow text, .hidden { display: none; }
 .above { opacity: 0.55; }

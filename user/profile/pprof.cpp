@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <numeric>
 #include <protozero/pbf_writer.hpp>
 #include <unordered_map>
 
@@ -94,7 +95,14 @@ void PprofEncoder::add_code() {
     location.add_uint64(pb::kLocationAddress, offset);
     pbf_writer(location, pb::kLocationLine).add_uint64(pb::kLineFunction, function + 1);
   }
-  for (std::size_t i = 0; i < profile_.binaries.size(); ++i) {
+  // pprof calls the first mapping the main program.
+  std::vector<std::size_t> order(profile_.binaries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [this](std::size_t i) {
+    const std::string& path = profile_.binaries[i].path;
+    return std::tuple(!path.starts_with('/'), path.find(".so") != std::string::npos, path);
+  });
+  for (const std::size_t i : order) {
     pbf_writer mapping(out_, pb::kMapping);
     mapping.add_uint64(pb::kMappingId, i + 1);
     mapping.add_uint64(pb::kMappingLimit, limits[i]);

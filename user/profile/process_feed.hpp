@@ -2,6 +2,8 @@
 // the order they happened and only as far as the sample in hand.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -11,9 +13,7 @@
 #include "base/fd.hpp"
 #include "symbols/processes.hpp"
 
-struct perf_buffer;
-struct perf_event_attr;
-struct perf_event_header;
+struct perf_buffer;  // NOLINT(readability-identifier-naming)
 
 namespace bpfpmu::profile {
 

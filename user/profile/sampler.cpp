@@ -12,7 +12,6 @@
 #include "base/clock.hpp"
 #include "collect/perf_event.hpp"
 #include "identity/hierarchy.hpp"
-#include "profile_abi.h"
 
 // The skeleton needs the ABI's types.
 #include <profile.skel.h>
@@ -26,9 +25,9 @@ constexpr std::int64_t kNameMayChangeNs = 5'000'000'000;
 
 static_assert(symbols::kPtRegsWords <= MOST_PT_REGS_WORDS && kMaxCpus <= 64 * CPU_MASK_WORDS);
 
-Hierarchy checked_hierarchy(const std::vector<std::string>& patterns, identity::Namer& namer) {
-  Hierarchy hierarchy = identity::choose_hierarchy(patterns);
-  for (const std::string& pattern : patterns) identity::find_cgroups(hierarchy, namer, pattern);
+Hierarchy checked_hierarchy(const live::Options& target, identity::Namer& namer) {
+  Hierarchy hierarchy = identity::choose_hierarchy(target.cgroups, target.host_root);
+  for (const std::string& pattern : target.cgroups) identity::find_cgroups(hierarchy, namer, pattern);
   return hierarchy;
 }
 
@@ -45,7 +44,7 @@ std::uint32_t ring_bytes(const SamplingEvent& event, std::size_t record) {
 Sampler::Sampler(const Options& options)
     : patterns_(options.target.cgroups),
       namer_(options.target.host_root),
-      hierarchy_(checked_hierarchy(patterns_, namer_)),
+      hierarchy_(checked_hierarchy(options.target, namer_)),
       event_(open_sampling_event(options)),
       owners_(hierarchy_, Grain::Process,
               {options.target.pids, event_.marked_only && options.target.pids.empty()}),
@@ -222,7 +221,10 @@ void Sampler::stop() {
 
 void Sampler::add_notes() {
   std::vector<std::string>& notes = profile_.notes;
-  if (!hierarchy_.note.empty()) notes.push_back(hierarchy_.note);
+  // Of a cgroup v2 that is in full view, the note only advises on counting.
+  const bool plain =
+      hierarchy_.controller.empty() && !hierarchy_.mount.empty() && hierarchy_.root == "/";
+  if (!plain && !hierarchy_.note.empty()) notes.push_back(hierarchy_.note);
   collect::Reading sum;
   for (const auto& [cpu, fd] : event_.opened) {
     const collect::Reading reading = collect::read_event(fd).value_or(collect::Reading{});

@@ -15,10 +15,10 @@
 #include "profile/process_feed.hpp"
 #include "profile/sampling_event.hpp"
 #include "profile/stack_store.hpp"
+#include "profile_abi.h"
 #include "symbols/text_tables.hpp"
 
-struct profile_bpf;
-struct stack_sample;
+struct profile_bpf;  // NOLINT(readability-identifier-naming)
 
 namespace bpfpmu::profile {
 

@@ -1,5 +1,7 @@
 #include "profile/stack_store.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -15,6 +17,14 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 
 std::string stand_in_name(const std::string& path) {
   return path.starts_with('[') ? path : "[" + std::string(file_name(path)) + "]";
+}
+
+void add_some(std::vector<std::string>& notes, const std::set<std::string>& more) {
+  constexpr std::size_t kMostNotes = 5;
+  std::copy_n(more.begin(), std::min(more.size(), kMostNotes), std::back_inserter(notes));
+  if (more.size() > kMostNotes) {
+    notes.push_back(fmt::format("{} more files gave no symbols.", more.size() - kMostNotes));
+  }
 }
 
 bool starts_a_thread(std::string_view function) {
@@ -88,7 +98,7 @@ void StackStore::name_locations(Profile& profile) const {
     binary_of[code] = entry->second;
   }
   notes.erase("");
-  profile.notes.insert(profile.notes.end(), notes.begin(), notes.end());
+  add_some(profile.notes, notes);
 
   std::map<std::string_view, std::size_t> symbol_numbers;
   std::vector<std::string> readable;

@@ -13,7 +13,7 @@ namespace bpfpmu::symbols {
 struct FrameRules;
 
 // Longer symbols are cut.
-constexpr std::size_t kLongestName = 1024;
+constexpr std::size_t kLongestName = 4096;
 
 // The offsets whose functions are wanted. Symbol tables are streamed past it, and never kept.
 class Names {

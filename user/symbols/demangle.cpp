@@ -14,9 +14,8 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <utility>
 #include <vector>
-
-#include "symbols/code.hpp"
 
 namespace bpfpmu::symbols {
 namespace {
@@ -26,7 +25,7 @@ struct Demangled {
   bool tried;
   bool good;
   std::size_t size;
-  std::array<char, kLongestName> text;
+  std::array<char, 1024> text;  // the rest of a longer name is dropped
 };
 
 void append_piece(const char* piece, std::size_t size, void* target) {
@@ -51,7 +50,7 @@ void append_piece(const char* piece, std::size_t size, void* target) {
     // Rust goes first, because its older symbols are valid C++ ones too.
     for (const auto demangler : {rust_demangle_callback, cplus_demangle_v3_callback}) {
       result.size = 0;
-      result.good = demangler(names[i]->c_str(), DMGL_NO_OPTS, append_piece, &result) != 0;
+      result.good = demangler(names[i]->c_str(), DMGL_NO_RECURSE_LIMIT, append_piece, &result) != 0;
       if (result.good) break;
     }
   }

@@ -6,6 +6,7 @@
 #include <gelf.h>
 #include <lzma.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -230,7 +231,7 @@ void ElfFile::each_function(const ElfFile& loaded,
     const int type = GELF_ST_TYPE(symbol.st_info);
     const bool global = GELF_ST_BIND(symbol.st_info) != STB_LOCAL;
     // Hand-written assembly often declares neither a type nor a size.
-    if (type != STT_FUNC && type != STT_GNU_IFUNC && !(type == STT_NOTYPE && global)) continue;
+    if (type != STT_FUNC && type != STT_GNU_IFUNC && (type != STT_NOTYPE || !global)) continue;
     for (const Segment& segment : loaded.segments_) {
       if (symbol.st_value - segment.address >= segment.size) continue;
       const bool sized = symbol.st_size != 0;
@@ -246,14 +247,16 @@ void ElfFile::each_function(const ElfFile& loaded,
 
 std::optional<FrameRules> ElfFile::rules_at(std::uint64_t offset) {
   if (!cfi_) cfi_ = dwarf_getcfi_elf(elf_);
-  for (const Segment& segment : segments_) {
-    if (offset - segment.offset >= segment.size) continue;
-    Dwarf_Frame* frame = nullptr;
-    if (dwarf_cfi_addrframe(*cfi_, offset - segment.offset + segment.address, &frame) != 0) break;
-    const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
-    return copy_rules(frame);
-  }
-  return std::nullopt;
+  const auto segment = std::ranges::find_if(
+      segments_, [offset](const Segment& one) { return offset - one.offset < one.size; });
+  if (*cfi_ == nullptr || segment == segments_.end()) return std::nullopt;
+
+  Dwarf_Frame* frame = nullptr;
+  const bool affordable = cfi_budget_.run(
+      [&] { dwarf_cfi_addrframe(*cfi_, offset - segment->offset + segment->address, &frame); });
+  const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owned(frame, std::free);
+  if (!affordable) dwarf_cfi_end(std::exchange(*cfi_, nullptr));
+  return affordable && frame != nullptr ? copy_rules(frame) : std::nullopt;
 }
 
 Fd ElfFile::download_debug_file() {

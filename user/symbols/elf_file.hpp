@@ -11,10 +11,11 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "symbols/memory_budget.hpp"
 #include "symbols/unwind.hpp"
 
 struct Elf;
-struct Dwarf_CFI_s;
+struct Dwarf_CFI_s;  // NOLINT(readability-identifier-naming)
 
 namespace bpfpmu::symbols {
 
@@ -64,6 +65,7 @@ class ElfFile {
   std::optional<Dwarf_CFI_s*> cfi_;  // loaded at its first use
   std::vector<Segment> segments_;    // the executable ones
   std::string build_id_;
+  MemoryBudget cfi_budget_{std::uint64_t{128} << 20U};
 };
 
 }  // namespace bpfpmu::symbols

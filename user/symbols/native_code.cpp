@@ -48,12 +48,14 @@ std::string NativeCode::name(Names& names) {
     std::uint64_t size;
     std::string name;
   };
-  constexpr std::size_t kMostCandidates = std::size_t{1} << 18U;
+  constexpr std::size_t kMostBytes = std::size_t{128} << 20U;
+  std::size_t bytes = 0;
   std::vector<Candidate> candidates;
   std::vector<std::uint64_t> starts;
   const auto take = [&](const ElfSymbol& symbol) {
     starts.push_back(symbol.offset);
-    if (!names.wants(symbol.offset, symbol.size) || candidates.size() == kMostCandidates) return;
+    if (!names.wants(symbol.offset, symbol.size) || bytes > kMostBytes) return;
+    bytes += sizeof(Candidate) + symbol.name.size();
     const std::string_view bare = symbol.name.substr(0, symbol.name.find('@'));  // its version
     candidates.push_back(
         {{!symbol.sized, symbol.size, bare.find_first_not_of('_'), !symbol.global, bare.size()},

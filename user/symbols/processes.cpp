@@ -7,9 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cinttypes>
 #include <csignal>
-#include <cstdio>
 #include <filesystem>
 
 #include "base/file.hpp"
@@ -20,23 +18,37 @@
 namespace bpfpmu::symbols {
 namespace {
 
+class UnreadableCode : public Code {
+ public:
+  explicit UnreadableCode(std::string path) : Code(CodeKind::Native, std::move(path)) {}
+
+  std::string name(Names& /*names*/) override {
+    if (!path().starts_with('/')) return {};
+    return path() + " was gone before it could be opened, or is no sound ELF file.";
+  }
+};
+
 std::vector<Region> read_regions(const std::string& process) {
   constexpr std::size_t kLargestList = std::size_t{256} << 20U;
   const std::string text = read_attribute("/proc/" + process + "/maps", kLargestList).value_or("");
   std::vector<Region> regions;
-  for (const std::string_view view : split(text, '\n')) {
-    const std::string line(view);
-    Region region;
-    std::array<char, 5> access{};
-    unsigned high = 0;
-    unsigned low = 0;
-    int path_at = 0;
-    const int fields = std::sscanf(
-        line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &region.start,
-        &region.end, access.data(), &region.offset, &high, &low, &region.inode, &path_at);
-    if (fields != 7 || access[2] != 'x') continue;
-    region.device = makedev(high, low);
-    region.path = line.substr(static_cast<std::size_t>(path_at));
+  // "start-end rwxp offset major:minor inode   path"
+  for (std::string_view line : split(text, '\n')) {
+    const auto field = [&line](char separator) {
+      const std::string_view word = line.substr(0, line.find(separator));
+      line.remove_prefix(std::min(word.size() + 1, line.size()));
+      return word;
+    };
+    const auto number = [&field](char separator, int base = 16) {
+      return parse_number<std::uint64_t>(field(separator), base).value_or(0);
+    };
+    Region region{.start = number('-'), .end = number(' ')};
+    if (field(' ').find('x') == std::string_view::npos) continue;
+    region.offset = number(' ');
+    const auto device_major = static_cast<unsigned>(number(':'));
+    region.device = makedev(device_major, static_cast<unsigned>(number(' ')));
+    region.inode = number(' ', 10);
+    region.path = trim(line);
     regions.push_back(std::move(region));
   }
   return regions;
@@ -192,7 +204,7 @@ Code* Processes::open_code(const Process& process, std::uint32_t tid, const Regi
     if (entry->second != nullptr) known = entry->second;
   }
   if (known == nullptr && (special || !is_memory(region))) {
-    known = keep(std::make_unique<Code>(CodeKind::Native, region.path));
+    known = keep(std::make_unique<UnreadableCode>(region.path));
   }
   return known;
 }

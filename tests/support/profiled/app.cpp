@@ -41,8 +41,8 @@ template <typename Work>
 }
 
 [[gnu::noinline]] void heavy(std::uint64_t steps) {
-  multiply(steps);
   keep_frame();
+  multiply(steps);
 }
 
 // 75% in heavy(), and 25% in the library's light().
@@ -72,6 +72,12 @@ template <typename Work>
   asm volatile("" : : "r"(room) : "memory");
   levels > 1 ? descend(levels - 1) : serve();
   asm volatile("" : : "r"(room) : "memory");
+}
+
+// Its unwinding rules name a register whose number is over 100 million.
+[[gnu::noinline]] void damaged() {
+  asm volatile(".cfi_escape 0x05, 0x80, 0x80, 0x80, 0x3c, 0x01");
+  multiply(kSteps);
 }
 
 [[gnu::noinline]] void on_signal(int /*number*/) { serve(); }
@@ -123,6 +129,7 @@ int main(int argc, char** argv) {
   if (mode == "neighbour") shop::next_door();
   if (mode == "deep") shop::descend(40);
   if (mode == "clock") shop::repeat(shop::read_clock);
+  if (mode == "damaged") shop::repeat(shop::damaged);
   if (mode == "jit") shop::run_jit(argv[3]);
   for (int i = 3; mode == "plugins" && i < argc; ++i) shop::run_plugin(argv[i]);
   for (long i = 0; mode == "syscalls" && i < shop::amount; ++i) syscall(SYS_getppid);  // calls

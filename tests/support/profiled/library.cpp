@@ -1,6 +1,6 @@
 #include "work.hpp"
 
 void shop::light(std::uint64_t steps) {
-  multiply(steps);
   keep_frame();
+  multiply(steps);
 }

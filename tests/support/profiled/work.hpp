@@ -11,7 +11,7 @@
   }
 }
 
-// A function that calls none would get no frame, and frame pointers would skip its caller.
+// A function gets its frame only for its first call, and until then frame pointers skip its caller.
 [[gnu::noinline]] inline void keep_frame() { asm volatile(""); }
 
 namespace shop {
