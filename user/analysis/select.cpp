@@ -47,4 +47,10 @@ Frame select(const Schema& schema, const Query& query, const Frame& frame) {
   return keep_rows(frame, [&](const Row& row) { return keeps(schema, query, row); });
 }
 
+SchemaRef selected_schema(const SchemaRef& schema, const Query& query) {
+  auto selected = std::make_shared<Schema>(*schema);
+  selected->partial = schema->partial || selects_tasks(query);
+  return selected;
+}
+
 }  // namespace bpfpmu::analysis

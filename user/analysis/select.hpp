@@ -18,4 +18,7 @@ Frame keep_rows(const Frame& frame, const std::function<bool(const Row&)>& wante
 // The Frame with only the rows that the query keeps.
 Frame select(const Schema& schema, const Query& query, const Frame& frame);
 
+// The Schema of what select() gives: partial, if the query leaves tasks out.
+SchemaRef selected_schema(const SchemaRef& schema, const Query& query);
+
 }  // namespace bpfpmu::analysis

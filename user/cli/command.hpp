@@ -40,6 +40,9 @@ class Flags {
   void trailing_command(std::vector<std::string>& target, const std::string& help);
   void footer(const std::string& text);
 
+  // After the parse: acts as if --`name` had been given with this value, unless it really was.
+  void set_default(const std::string& name, const std::string& value);
+
   // For the rest of CLI11.
   [[nodiscard]] CLI::App& app() { return *app_; }
 

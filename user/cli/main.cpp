@@ -149,6 +149,24 @@ void Flags::trailing_command(std::vector<std::string>& target, const std::string
   app_->positionals_at_end();
 }
 
+void Flags::set_default(const std::string& name, const std::string& value) {
+  CLI::Option* option = app_->get_option_no_throw("--" + name);
+  if (option == nullptr) {
+    std::vector<std::string> known;
+    for (const CLI::Option* other : app_->get_options()) known.push_back(other->get_single_name());
+    throw Error(fmt::format("there is no setting '{}'", name),
+                fmt::format("{}The names are the long flags in 'bpfpmu {} --help'.",
+                            did_you_mean(name, known), app_->get_name()));
+  }
+  if (option->count() > 0) return;
+  try {
+    option->add_result(value)->run_callback();
+    option->clear();
+  } catch (const CLI::ParseError&) {
+    throw Error(fmt::format("{} cannot be '{}'", name, value), "Give true or false.");
+  }
+}
+
 void Flags::footer(const std::string& text) { app_->footer(text); }
 
 }  // namespace bpfpmu::cli

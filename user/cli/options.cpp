@@ -76,7 +76,7 @@ void add_metric_flags(Flags& flags, plan::Request& request) {
   add_catalog_flags(flags, request);
 }
 
-void add_query_flags(Flags& flags, analysis::Query& query) {
+void add_row_flags(Flags& flags, analysis::Query& query) {
   std::vector<std::string> kinds;
   for (int kind = 0; kind <= static_cast<int>(Kind::System); ++kind) {
     kinds.emplace_back(to_string(static_cast<Kind>(kind)));
@@ -87,9 +87,13 @@ void add_query_flags(Flags& flags, analysis::Query& query) {
         query.by = static_cast<Kind>(std::ranges::find(kinds, name) - kinds.begin());
       },
       "What a row stands for");
-  flags.flag("--tree", query.tree, "A cgroup's row includes its descendants");
   flags.list("-G,--cgroup", "CGROUP", query.cgroups,
              "Only this cgroup and its descendants: a path, a name or a glob. May be repeated");
+}
+
+void add_query_flags(Flags& flags, analysis::Query& query) {
+  add_row_flags(flags, query);
+  flags.flag("--tree", query.tree, "A cgroup's row includes its descendants");
   flags.text("--sort", "COLUMN", query.sort, "Sort by an event, a metric or 'name'");
   flags.flag("--reverse", query.reverse, "Reverse the order of the rows");
 }

@@ -15,7 +15,9 @@ namespace bpfpmu::cli {
 void add_catalog_flags(Flags& flags, plan::Request& request);
 // -M, --expr, and the catalog flags
 void add_metric_flags(Flags& flags, plan::Request& request);
-// --by, --tree, -G, --sort, --reverse
+// --by, -G
+void add_row_flags(Flags& flags, analysis::Query& query);
+// The row flags, --tree, --sort, --reverse
 void add_query_flags(Flags& flags, analysis::Query& query);
 // -e, the metric flags, -C, -I, --host-root, --max-overhead, --sampled
 void add_counting_flags(Flags& flags, live::Options& options);

@@ -72,6 +72,7 @@ Fd open_for_writing(const std::string& path, IfExists if_exists, bool& created) 
 struct Writer::State {
   // Runs `body` as a transaction within a run, which it starts if there is none.
   void write(const std::function<void()>& body);
+  void connect();
   void start_run();
   void remove_files() const;
 
@@ -96,6 +97,24 @@ struct Writer::State {
 
 void Writer::State::remove_files() const {
   for (const char* suffix : {"-wal", "-shm", "-journal", ""}) ::unlink((path + suffix).c_str());
+}
+
+void Writer::State::connect() {
+  try {
+    database.emplace(path, Database::Access::Write);
+    // This comes before the log, so that the file itself always says what it is.
+    if (database->integer("PRAGMA application_id") != kApplicationId) {
+      database->script(fmt::format(
+          "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; "
+          "PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT",
+          kApplicationId, kFormat, kTables));
+    }
+    database->script(kLogSettings);
+  } catch (...) {
+    database.reset();
+    if (created) remove_files();
+    throw;
+  }
 }
 
 void Writer::State::start_run() {
@@ -137,28 +156,13 @@ Writer::Writer(const std::string& path, WriterOptions options) : state_(std::mak
     state.options.boot_id = read_attribute("/proc/sys/kernel/random/boot_id").value_or("unknown");
   }
   state.file = open_for_writing(path, state.options.if_exists, state.created);
-  if (!check_header(state.file.get(), path).empty && state.options.if_exists == IfExists::Replace) {
-    state.remove_files();
-    state.file = open_for_writing(path, IfExists::Refuse, state.created);
-  }
-  try {
-    Database& database = state.database.emplace(path, Database::Access::Write);
-    // This comes before the log, so that the file itself always says what it is.
-    if (database.integer("PRAGMA application_id") != kApplicationId) {
-      database.script(
-          fmt::format("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; "
-                      "PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT",
-                      kApplicationId, kFormat, kTables));
-    }
-    database.script(kLogSettings);
-  } catch (...) {
-    if (state.created) state.remove_files();
-    throw;
-  }
+  const bool empty = check_header(state.file.get(), path).empty;
+  if (empty || state.options.if_exists != IfExists::Replace) state.connect();
 }
 
 Writer::~Writer() {
   State& state = *state_;
+  if (!state.database) return;
   if (state.created && !state.schema) {
     state.database.reset();
     state.remove_files();
@@ -177,6 +181,11 @@ Writer::~Writer() {
 
 void Writer::begin(const SchemaRef& schema) {
   State& state = *state_;
+  if (!state.database) {
+    state.remove_files();
+    state.file = open_for_writing(state.path, IfExists::Refuse, state.created);
+    state.connect();
+  }
   state.schema = schema;
   state.run.reset();
   state.write([] {});

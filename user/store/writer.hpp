@@ -14,7 +14,7 @@ namespace bpfpmu::store {
 
 enum class IfExists : std::uint8_t {
   Refuse,
-  Replace,  // only a recording is ever replaced or continued
+  Replace,  // at the first begin(); only a recording is ever replaced or continued
   Continue,
 };
 

@@ -1,0 +1,1 @@
+bpfpmu_module(USES analysis http identity live output store LINKS Threads::Threads)

@@ -1,0 +1,78 @@
+// The ever-growing counters of an exporter: one set for each distinct set of labels, with a cap on
+// their number and an end for those whose owner is gone.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/units.hpp"
+#include "model/table.hpp"
+#include "serve/exposition.hpp"
+
+namespace bpfpmu::serve {
+
+struct SeriesOptions {
+  std::size_t max_series = 50'000;  // besides those of idle, other and the system
+  Nanoseconds expire = std::chrono::minutes(5);
+  // Whether a cgroup, or with `tid` a task, is still there. If so, its series stay however idle.
+  std::function<bool(const std::string& cgroup, std::uint32_t tid)> exists;
+};
+
+class SeriesTable {
+ public:
+  explicit SeriesTable(SeriesOptions options);
+
+  // The Tables that follow are of this Schema. Counters carry on by the event's name.
+  void begin(const Schema& schema);
+  void add(const Table& table);
+
+  void append_counters(Page& page) const;
+  // The metrics of a Table whose counts were added already, for the rows that have series.
+  [[nodiscard]] Family gauges(const Table& table);
+
+ private:
+  struct Column {
+    std::string name;
+    double scale = 1;
+    LabelText event;
+    LabelText measured;     // these two are set for energy
+    LabelText apportioned;  // where it can be
+    double estimated = 0;
+  };
+  struct Count {
+    std::optional<double> sum;  // none until it was first known
+    bool apportioned = false;
+  };
+  struct Series {
+    LabelText labels;
+    std::string cgroup;  // empty for one that never expires
+    std::uint32_t tid = 0;
+    std::int64_t seen_ns = 0;
+    CgroupRef source;           // what `labels` was last made from, if it is in `by_source_`
+    std::vector<Count> counts;  // by column
+  };
+
+  Series* find(const TableRow& row, bool may_add);
+  void forget_source(Series& series);
+  Series& special(Kind kind);
+  void count(Series& series, std::size_t column, const EventValue& value);
+  void expire();
+
+  SeriesOptions options_;
+  std::vector<Column> columns_;
+  std::vector<std::pair<std::uint32_t, std::size_t>> column_of_event_;
+  std::size_t max_rows_ = 0;
+  std::unordered_map<std::string_view, Series> series_;  // by the text of their own labels
+  // Spares most rows the making of their labels.
+  std::unordered_map<const Cgroup*, Series*> by_source_;
+  std::size_t special_rows_ = 0;
+  std::int64_t clock_ns_ = 0;  // time counted
+  std::uint64_t folded_ = 0;
+};
+
+}  // namespace bpfpmu::serve
