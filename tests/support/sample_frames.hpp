@@ -34,7 +34,7 @@ inline CgroupRef sample_cgroup(std::uint64_t id, const std::string& path) {
 inline CgroupRef sample_container(std::uint64_t id, const std::string& pod,
                                   const std::string& container = "app") {
   const std::string number = std::to_string(id);
-  const std::string uid = std::string(36 - number.size(), 'a') + number;
+  const std::string uid = std::string(36 - pod.size(), 'a') + pod;
   const std::string container_id = std::string(64 - number.size(), 'c') + number;
   const std::string pod_path = "/kubepods.slice/kubepods-pod" + uid + ".slice";
   const Labels of_pod{{"namespace", "shop"}, {"pod", pod}, {"pod_uid", uid}};

@@ -43,6 +43,8 @@ std::optional<double> parse_overhead(std::string_view text) {
               "Give a percentage above 0 and up to 100, or 'off' to count exactly at any cost.");
 }
 
+}  // namespace
+
 void add_pids(std::vector<std::uint32_t>& pids, const std::string& text) {
   const auto words = split(text, ',');
   const auto refuse = [&] {
@@ -55,8 +57,6 @@ void add_pids(std::vector<std::uint32_t>& pids, const std::string& text) {
     pids.push_back(*pid);
   }
 }
-
-}  // namespace
 
 void add_catalog_flags(Flags& flags, plan::Request& request) {
   flags.list("--metrics-file", "FILE", request.metrics_files,

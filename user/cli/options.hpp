@@ -24,6 +24,9 @@ void add_counting_flags(Flags& flags, live::Options& options);
 // -a, -p, -d, COMMAND
 void add_target_flags(Flags& flags, live::Options& options);
 
+// Takes the value of -p.
+void add_pids(std::vector<std::uint32_t>& pids, const std::string& text);
+
 // `options` with what the query asks of the counting: its grain and its cgroups.
 live::Options with_query(live::Options options, const analysis::Query& query);
 

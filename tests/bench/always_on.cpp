@@ -1,0 +1,232 @@
+// What `serve` and its history cost.
+//
+//   live    the daemon beside 1,000 cgroups that each run every second, with four events
+//   churn   its memory and series while 100,000 cgroups come and go
+//   day     five minutes out of a day's history of 1,000 containers, with made-up counts
+//
+// With no argument it runs all three.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <list>
+#include <random>
+#include <thread>
+
+#include "base/clock.hpp"
+#include "base/file.hpp"
+#include "store/reader.hpp"
+#include "store/writer.hpp"
+#include "support/cgroups.hpp"
+#include "support/exporter_client.hpp"
+#include "support/sample_frames.hpp"
+#include "support/workloads.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kCgroups = 1000;
+
+Words four_events(const TempDir& dir, Words more) {
+  more.insert(more.end(), {"-e", "cpu-clock,task-clock,page-faults,context-switches", "-I", "1s",
+                           "--history", dir.path("history")});
+  return more;
+}
+
+double status_mb(pid_t pid, const std::string& key) {
+  const std::string status = read_attribute(fmt::format("/proc/{}/status", pid)).value();
+  return std::stod(status.substr(status.find(key) + key.size() + 1)) * 1024 / 1e6;
+}
+
+// Of all its threads, in user space and in system calls.
+std::int64_t cpu_ns_of(pid_t pid) {
+  clockid_t clock = 0;
+  ::clock_getcpuclockid(pid, &clock);
+  return clock_ns(clock);
+}
+
+double ms_for(const std::function<void()>& action) {
+  const std::int64_t start = monotonic_ns();
+  action();
+  return static_cast<double>(monotonic_ns() - start) / 1e6;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.at(values.size() / 2);
+}
+
+double bytes_per_row(const std::string& path) {
+  std::size_t rows = 0;
+  store::Reader reader(path);
+  while (const auto frame = reader.next()) rows += frame->rows.size();
+  return static_cast<double>(std::filesystem::file_size(path)) / static_cast<double>(rows);
+}
+
+void measure_scrapes(const ServeProcess& daemon) {
+  std::vector<double> plain;
+  std::vector<double> gzip;
+  for (int round = 0; round < 5; ++round) {
+    std::this_thread::sleep_for(1s);
+    plain.push_back(ms_for([&] { http_get(daemon.address(), "/metrics"); }));
+    gzip.push_back(
+        ms_for([&] { http_get(daemon.address(), "/metrics", "Accept-Encoding: gzip\r\n"); }));
+  }
+  fmt::print("  a scrape of {} series: {:.1f} ms, or {:.1f} ms with gzip\n", daemon.scrape().size(),
+             median(plain), median(gzip));
+}
+
+void bench_live() {
+  const CgroupTree tree;
+  std::list<Process> tenants;
+  for (int tenant = 0; tenant < kCgroups; ++tenant) {
+    tree.create(std::to_string(tenant));
+    tenants.emplace_back([&] {
+      tree.enter(std::to_string(tenant));
+      for (std::minstd_rand random(tenant + 1);; touch_pages(1 + (random() % 4))) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(400 + (random() % 400)));
+      }
+    });
+  }
+  const TempDir dir;
+  ServeProcess daemon(four_events(dir, {"-M", "cpus_used,faults_per_sec"}));
+  const pid_t pid = daemon.process().pid();
+  std::this_thread::sleep_for(4s);
+  fmt::print("live: {} rows\n", daemon.scrape().sum("bpfpmu_rows").value());
+
+  const std::int64_t cpu_before = cpu_ns_of(pid);
+  const double elapsed_ms = ms_for([&] {
+    for (int scrape = 0; scrape < 2; ++scrape) {
+      std::this_thread::sleep_for(15s);
+      http_get(daemon.address(), "/metrics", "Accept-Encoding: gzip\r\n");
+    }
+  });
+  fmt::print("  CPU, scraped every 15 s: {:.2f}% of one core\n",
+             static_cast<double>(cpu_ns_of(pid) - cpu_before) / 1e4 / elapsed_ms);
+  fmt::print("  resident: {:.1f} MB ({:.1f} MB anonymous), at the most {:.1f} MB\n",
+             status_mb(pid, "VmRSS"), status_mb(pid, "RssAnon"), status_mb(pid, "VmHWM"));
+  measure_scrapes(daemon);
+
+  std::vector<Fd> stalled;
+  for (int client = 0; client < 10; ++client) {
+    write_all(stalled.emplace_back(connect_to(daemon.address())).get(),
+              "GET /metrics HTTP/1.0\r\n\r\n");
+  }
+  fmt::print(" beside 10 clients that never read:\n");
+  measure_scrapes(daemon);
+  daemon.process().signal(SIGTERM);
+  daemon.process().wait();
+
+  store::Reader history(dir.path("history"));
+  std::int64_t longest_ns = 0;
+  while (const auto frame = history.next()) longest_ns = std::max(longest_ns, frame->duration_ns);
+  fmt::print("  longest interval: {:.3f} s\n", static_cast<double>(longest_ns) / 1e9);
+  fmt::print("  history: {:.1f} bytes a row and interval\n", bytes_per_row(dir.path("history")));
+}
+
+void bench_churn() {
+  constexpr int kBrief = 100'000;
+  const CgroupTree tree;
+  const TempDir dir;
+  ServeProcess daemon(four_events(dir, {"--expire", "3s"}));
+  const auto show = [&](const char* when) {
+    const Scrape scrape = daemon.scrape();
+    fmt::print("churn, {}: {} series, {:.1f} MB resident\n", when, scrape.size(),
+               status_mb(daemon.process().pid(), "VmRSS"));
+  };
+  std::this_thread::sleep_for(3s);
+  show("before");
+  const double took_ms = ms_for([&] {
+    Process([&] {
+      for (int brief = 0; brief < kBrief; ++brief) {
+        tree.create(std::to_string(brief));
+        tree.enter(std::to_string(brief));
+        std::this_thread::sleep_for(1us);
+        if (brief > 0) tree.remove(std::to_string(brief - 1));
+      }
+    }).wait();
+  });
+  show(fmt::format("after {} cgroups in {:.0f} s", kBrief, took_ms / 1000).c_str());
+  for (int scrape = 0; scrape < 5; ++scrape) {
+    std::this_thread::sleep_for(5s);
+    http_get(daemon.address(), "/metrics");
+  }
+  show("25 s later");
+  daemon.process().signal(SIGTERM);
+  daemon.process().wait();
+  std::vector<std::uint64_t> ids;
+  store::Reader history(dir.path("history"));
+  while (const auto frame = history.next()) {
+    for (const Row& row : frame->rows) {
+      if (row.cgroup && is_within(row.cgroup->path, tree.path())) ids.push_back(row.cgroup->id);
+    }
+  }
+  std::ranges::sort(ids);
+  fmt::print("  {} of them are in the history\n", std::unique(ids.begin(), ids.end()) - ids.begin());
+}
+
+// Counts of the size that hardware events have, with no pattern for the compressor to find.
+void write_busy_node(const std::string& path, std::int64_t seconds, bool multiplexed) {
+  store::Writer writer(path, {.retention = store::Retention{}});
+  writer.begin(shared(sample_schema({"cycles", "instructions", "cache-misses", "branch-misses"})));
+  SampleRows rows;
+  for (int id = 1; id <= kCgroups; ++id) {
+    rows.push_back({sample_container(id, fmt::format("pod{}", id)), {0, 0, 0, 0}});
+  }
+  Frame frame = sample_frame(0, rows);
+  std::mt19937_64 random(1);
+  for (std::int64_t second = 0; second < seconds; ++second, frame.end_ns += kSecondNs) {
+    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+      const std::uint64_t ran = 1000 + (random() % 100'000'000);
+      for (std::size_t event = 0; event < frame.width; ++event) {
+        Cell& cell = frame.cells_of(row)[event];
+        const std::uint64_t raw = random() % (event < 2 ? 3 * ran : ran / 100);
+        cell = Cell::from_reading(raw, ran, multiplexed ? random() % ran : ran);
+        // As a second CPU's reading would.
+        if (multiplexed) cell += Cell::from_reading(raw / 2, ran, random() % ran);
+      }
+    }
+    writer.append(frame);
+  }
+}
+
+void bench_day() {
+  const TempDir dir;
+  const std::string path = dir.path("day");
+  const std::int64_t cpu_before = process_cpu_ns();
+  write_busy_node(path, 86400, false);
+  fmt::print("day: {:.0f} MB, {:.1f} bytes a row and interval; {:.2f} ms to make, write and merge one\n",
+             static_cast<double>(std::filesystem::file_size(path)) / 1e6, bytes_per_row(path),
+             static_cast<double>(process_cpu_ns() - cpu_before) / 1e6 / 86400);
+  for (const auto& range : {std::pair{"03:10Z", "03:15Z"}, {"23:30Z", "23:35Z"}}) {
+    std::vector<double> times;
+    for (int round = 0; round < 7; ++round) {
+      times.push_back(ms_for([&] {
+        const Outcome outcome = run_bpfpmu({"report", path, "--from", range.first, "--to", range.second});
+        if (outcome.status != 0) throw std::runtime_error(outcome.err);
+      }));
+    }
+    fmt::print("  report --from {} --to {}: {:.0f} ms\n", range.first, range.second, median(times));
+  }
+  write_busy_node(dir.path("multiplexed"), 600, true);
+  fmt::print("  with all four multiplexed: {:.1f} bytes a row and interval\n",
+             bytes_per_row(dir.path("multiplexed")));
+}
+
+}  // namespace
+}  // namespace bpfpmu::test
+
+int main(int argc, char** argv) try {
+  const std::string_view part = argc > 1 ? argv[1] : "";
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  if (part.empty() || part == "live") bpfpmu::test::bench_live();
+  if (part.empty() || part == "churn") bpfpmu::test::bench_churn();
+  if (part.empty() || part == "day") bpfpmu::test::bench_day();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,81 @@
+// bpfpmu record, read back with bpfpmu report.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "base/file.hpp"
+#include "support/json_rows.hpp"
+#include "support/known_calls.hpp"
+#include "support/temp_dir.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+using testing::HasSubstr;
+
+JsonRows reported(const std::string& file) {
+  return parse_rows(run_bpfpmu({"report", file, "--format", "json"}).out);
+}
+
+TEST(Record, ThenReportPrintsWhatStatPrints) {
+  REQUIRE_ROOT();
+  const TempDir dir;
+  const auto counting = [](Words words) {
+    words.insert(words.end(), {"-e", "syscalls:sys_enter_write", "--expr",
+                               "half=syscalls:sys_enter_write / 2", "--by", "process", "--", "sh",
+                               "-c", "dd if=/dev/zero of=/dev/null count=500 status=none; exit 3"});
+    return run_bpfpmu(words).status;
+  };
+  const auto without_what_varies = [](JsonRows rows) {
+    for (Json& row : rows) {
+      for (const char* key : {"time", "seconds", "pid", "health"}) row.erase(key);
+    }
+    return rows;
+  };
+  EXPECT_EQ(counting({"stat", "-o", dir.path("stat.json")}), 3);
+  EXPECT_EQ(counting({"record", "-o", dir.path("r")}), 3);
+  const JsonRows rows = reported(dir.path("r"));
+  EXPECT_EQ(row_where(rows, "name", "dd")["metrics"]["half"]["value"], 250);
+  EXPECT_EQ(without_what_varies(rows),
+            without_what_varies(parse_rows(read_file(dir.path("stat.json"), 1U << 20U))));
+  EXPECT_THAT(list_directory(dir.path()), testing::ElementsAre("r", "stat.json"));
+}
+
+TEST(Record, AKilledRecordingHasItsIntervalsAndOnlyItsCgroups) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  const TempDir dir;
+  tree.create("in");
+  tree.create("out");
+  Process record(bpfpmu_command(
+      {"record", "-o", dir.path("r"), "-e", kCalls, "-I", "50ms", "-G", tree.path("in")}));
+  ASSERT_TRUE(eventually([&] { return !reported(dir.path("r")).empty(); })) << record.err();
+  make_calls(tree, "out", 9);
+  make_calls(tree, "in", 400);
+  const auto total = [&] { return sum_of(rows_where(reported(dir.path("r")), "kind", "total"), kCalls); };
+  EXPECT_TRUE(eventually([&] { return total() == 400; }));
+  record.signal(SIGKILL);
+  record.wait();
+  EXPECT_EQ(total(), 400);
+}
+
+TEST(Record, AnExistingFileStaysUnlessCountingReallyStarts) {
+  REQUIRE_ROOT();
+  const TempDir dir;
+  const auto record = [&](Words more) {
+    more.insert(more.begin(), {"record", "-o", dir.path("r"), "-e", "cpu-clock", "-d", "10ms"});
+    return run_bpfpmu(more);
+  };
+  EXPECT_NE(record({"-G", "/no/such/cgroup"}).status, 0);
+  EXPECT_THAT(list_directory(dir.path()), testing::IsEmpty());
+  ASSERT_EQ(record({}).status, 0);
+  const std::string first = read_file(dir.path("r"), 1U << 24U);
+  EXPECT_THAT(record({}).err, HasSubstr("--overwrite"));
+  EXPECT_NE(record({"--overwrite", "-G", "/no/such/cgroup"}).status, 0);
+  EXPECT_TRUE(read_file(dir.path("r"), 1U << 24U) == first);
+  EXPECT_EQ(record({"--overwrite"}).status, 0);
+  EXPECT_FALSE(read_file(dir.path("r"), 1U << 24U) == first);
+}
+
+}  // namespace
+}  // namespace bpfpmu::test

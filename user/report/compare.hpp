@@ -1,0 +1,27 @@
+// Two Tables side by side, the largest change first.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "model/table.hpp"
+
+namespace bpfpmu::report {
+
+struct Side {
+  std::string path;
+  Table table;
+};
+
+struct CompareOptions {
+  std::string format;      // table, csv or json
+  std::size_t limit = 0;   // the most changes in a table, besides the total's; 0: all
+  bool per_second = true;  // events as rates, so that unequal times can be compared
+  std::string only;        // an event or metric; empty: all
+};
+
+// A change's size is its relative difference times its row's share of the whole, so that the wild
+// ratios of a row that hardly ran come last.
+std::string render_comparison(const Side& before, const Side& after, const CompareOptions& options);
+
+}  // namespace bpfpmu::report

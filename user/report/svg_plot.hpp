@@ -1,0 +1,34 @@
+// A plot of values over time, as inline SVG.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/table.hpp"
+#include "store/reader.hpp"
+
+namespace bpfpmu::report {
+
+// Untrusted text, for an element's content or a quoted attribute.
+std::string html_text(std::string_view text);
+
+// A value that held for a stretch of time.
+struct Step {
+  store::Extent time;
+  double number = 0;
+  bool estimated = false;
+};
+
+struct Curve {
+  std::string name;
+  std::size_t colour = 0;  // the page's class c<colour>
+  std::vector<Step> steps;
+};
+
+// A curve is broken wherever its steps do not touch, and dashed where they are estimates.
+std::string svg_plot(const std::vector<Curve>& curves, const store::Extent& time);
+
+}  // namespace bpfpmu::report
