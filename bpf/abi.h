@@ -75,17 +75,17 @@ struct mark_page {
 
 // ---- Counting ----
 
-// 256 events, and a clock that the collector may add.
-#define MAX_SLOTS 257
+#define MAX_SLOTS 256
 
 // A row is a head, then one lane for each slot's count, then two lanes (enabled, running) for each
-// of the first `timed_slots` slots.
+// of the first `timed_slots` slots, then with `clock_lane` one for CLOCK_MONOTONIC. A counter's
+// place in the map is CPU * (slots + 1) + slot.
 struct count_settings {
   __u32 slots;
   __u32 timed_slots;
+  __u32 clock_lane;
   __u32 row_words;
   __u32 bank_rows;
-  __u32 cpu_stride;  // a counter's place in the map is slot * cpu_stride + CPU
 };
 
 enum cpu_mode { MODE_OFF, MODE_EXACT, MODE_SAMPLED };
@@ -94,6 +94,7 @@ enum cpu_mode { MODE_OFF, MODE_EXACT, MODE_SAMPLED };
 enum { ROW_OTHER, ROW_SPILL, ROW_WHOLE_CPU, FIRST_OWNER_ROW };
 
 #define INDEX_BITS 12
+#define PROBES 4
 
 // One CPU's rows for one interval. Each CPU has two: the hooks fill one while user space reads and
 // clears the other, so neither side needs a lock or an atomic.
@@ -105,9 +106,9 @@ struct bank {
   __u32 owner_rows;    // in use from FIRST_OWNER_ROW on
   __u32 spilled;
   __u32 unattributed;
-  __u8 failed[MAX_SLOTS + 3];
-  __u16 index[1 << INDEX_BITS];  // by the owner's hash: its row, or 0
-  __u64 words[1];                // bank_rows * row_words
+  __u8 failed[MAX_SLOTS + 4];
+  __u16 index[(1 << INDEX_BITS) + PROBES];  // by the owner's hash: its row, or 0
+  __u64 words[1];                           // bank_rows * row_words
 };
 #define TIMING_STRIDE 64U
 

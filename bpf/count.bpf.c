@@ -12,7 +12,7 @@ struct cpu_state {
   // sched_switch runs with interrupts off, but the other hooks can be interrupted by a flush, and
   // all of them by a sample.
   volatile __u32 busy;
-  __u64 last[3 * MAX_SLOTS];  // by lane: what the counters read last
+  __u64 last[3 * MAX_SLOTS + 1];  // by lane: what the counters read last
 };
 
 struct {
@@ -41,7 +41,7 @@ struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
 } spill SEC(".maps");
 
-#define PROBES 4
+#define UNROLLED_SLOTS 8
 #define MAX_ERRNO 4095
 
 static __always_inline struct cpu_state* this_cpu(void) {
@@ -49,24 +49,30 @@ static __always_inline struct cpu_state* this_cpu(void) {
   return bpf_map_lookup_elem(&states, &zero);
 }
 
-static __always_inline __u32 head_words(void) {
-  const __u32 grain = owner_settings.grain;
-  return HEAD_WORDS(grain);
-}
-
 static __always_inline __u64* row_at(struct bank* bank, __u64 row) {
   KEEP_IN_REGISTER(row);
   return row < settings.bank_rows ? bank->words + row * settings.row_words : NULL;
 }
 
-static __always_inline bool same_owner(const struct owner* stored, const struct owner* owner) {
+// The functions below take the grain as an argument, so that the commonest hook can be compiled
+// with a constant for it.
+static __always_inline bool same_owner(const struct owner* stored, const struct owner* owner,
+                                       __u32 grain) {
   if (stored->cgroup != owner->cgroup) return false;
-  return owner_settings.grain == GRAIN_CGROUP ||
+  return grain == GRAIN_CGROUP ||
          (stored->pid == owner->pid && stored->tid == owner->tid && stored->start == owner->start);
 }
 
+static __always_inline void copy_owner(struct owner* to, const struct owner* from, __u32 grain) {
+  if (grain == GRAIN_CGROUP) {
+    to->cgroup = from->cgroup;
+  } else {
+    *to = *from;
+  }
+}
+
 // A row of its own, or ROW_SPILL if the bank is full.
-static __noinline __u32 add_row(struct bank* bank, const struct owner* owner,
+static __noinline __u32 add_row(struct bank* bank, struct cpu_state* state,
                                 const struct task_struct* task) {
   __u32 number = FIRST_OWNER_ROW + bank->owner_rows;
   if (number < settings.bank_rows) {
@@ -76,31 +82,30 @@ static __noinline __u32 add_row(struct bank* bank, const struct owner* owner,
   }
   struct owner* head = (struct owner*)row_at(bank, number);
   if (!head) return ROW_OTHER;
-  if (owner_settings.grain == GRAIN_CGROUP) {
-    head->cgroup = owner->cgroup;
-  } else {
-    *head = *owner;
-  }
-  if (is_task(owner)) announce_cgroup(task);
+  copy_owner(head, &state->owner, owner_settings.grain);
+  if (is_task(&state->owner)) announce_cgroup(task);
   return number;
 }
 
-// Rows are dense, so that reading a bank costs as much as what ran. When all probes collide, the
-// last is replaced: its owner gets a second row later, and user space adds the two.
-static __always_inline __u32 find_row(struct bank* bank, const struct owner* owner,
-                                      const struct task_struct* task) {
-  const __u64 mixed = owner->cgroup + ((__u64)(owner->pid ^ owner->tid << 9) << 24);
-  __u64 position = mixed * GOLDEN_RATIO >> (64 - INDEX_BITS);
-#pragma nounroll
-  for (int probe = 0; probe < PROBES; ++probe) {
-    position = (position + 1) % (1 << INDEX_BITS);
-    const __u32 number = bank->index[position];
+// The row of the state's owner, of which `task` is a part. Rows are dense, so that reading a bank
+// costs as much as what ran. When all probes collide, the last is replaced: its owner gets a second
+// row later, and user space adds the two.
+static __always_inline __u32 find_row(struct bank* bank, struct cpu_state* state,
+                                      const struct task_struct* task, __u32 grain) {
+  const struct owner* owner = &state->owner;
+  __u64 mixed = owner->cgroup;
+  if (grain != GRAIN_CGROUP) mixed += (__u64)(owner->pid ^ owner->tid << 9) << 24;
+  __u16* entry = &bank->index[mixed * GOLDEN_RATIO >> (64 - INDEX_BITS)];
+#pragma unroll
+  for (int probe = 1; probe <= PROBES; ++probe) {
+    const __u32 number = *entry;
     if (number == 0) break;
     const struct owner* stored = (const struct owner*)row_at(bank, number);
-    if (stored && same_owner(stored, owner)) return number;
+    if (stored && same_owner(stored, owner, grain)) return number;
+    if (probe < PROBES) ++entry;
   }
-  const __u32 added = add_row(bank, owner, task);
-  if (added != ROW_SPILL) bank->index[position] = added;
+  const __u32 added = add_row(bank, state, task);
+  if (added != ROW_SPILL) *entry = added;
   return added;
 }
 
@@ -108,6 +113,7 @@ static __always_inline __u32 find_row(struct bank* bank, const struct owner* own
 __noinline int send_spill(__u32 bank_number) {
   struct bank* bank = bpf_map_lookup_elem(&banks, &bank_number);
   if (!bank) return 0;
+  const __u32 grain = owner_settings.grain;
   const __u32 words = settings.row_words;
   __u64* row = bank->words + ROW_SPILL * words;
   __u64* other = bank->words + ROW_OTHER * words;
@@ -121,7 +127,7 @@ __noinline int send_spill(__u32 bank_number) {
   bank->spilled += sent;
   bank->unattributed += !sent;
 #pragma nounroll
-  for (__u32 word = head_words(); word < words; ++word) {
+  for (__u32 word = HEAD_WORDS(grain); word < words; ++word) {
     if (!sent) other[word] += row[word];
     row[word] = 0;
   }
@@ -133,67 +139,84 @@ static __always_inline void advance(__u64* lane, __u64* last, __u64 now) {
   *last = now;
 }
 
-// Adds what was counted since the last read to the owner's row. A failed read adds nothing.
-static __always_inline void charge(struct cpu_state* state, struct bank* bank) {
+// A failed read adds nothing. The verifier knows the settings, and drops the branches not taken.
+static __always_inline void read_slot(struct cpu_state* state, struct bank* bank, __u64* lanes,
+                                      __u64 first_counter, __u64 slot, __u64 slots, __u64 timed) {
+  if (slot >= timed) {
+    const __u64 value = bpf_perf_event_read(&counters, first_counter + slot);
+    if (__builtin_expect(value >= (__u64)-MAX_ERRNO, 0)) {
+      bank->failed[slot] = 1;
+    } else {
+      advance(&lanes[slot], &state->last[slot], value);
+    }
+    return;
+  }
+  // A kernel that refuses this helper is given no timed slots.
+  struct bpf_perf_event_value value;
+  if (bpf_perf_event_read_value(&counters, first_counter + slot, &value, sizeof value) != 0) {
+    bank->failed[slot] = 1;
+    return;
+  }
+  const __u64 times = slots + 2 * slot;
+  advance(&lanes[slot], &state->last[slot], value.counter);
+  advance(&lanes[times], &state->last[times], value.enabled);
+  advance(&lanes[times + 1], &state->last[times + 1], value.running);
+}
+
+// Adds what was counted since the last read to the owner's row.
+static __always_inline void charge(struct cpu_state* state, struct bank* bank, __u32 grain) {
   __u64* row = row_at(bank, state->row);
   if (!row) return;
-  __u64* lanes = row + head_words();
+  __u64* lanes = row + HEAD_WORDS(grain);
   const __u64 slots = settings.slots;
   const __u64 timed = settings.timed_slots;
-  const __u64 stride = settings.cpu_stride;
-  __u64 counter = bpf_get_smp_processor_id();
-  __u64 slot = 0;
+  const __u64 first_counter = bpf_get_smp_processor_id() * (slots + 1);
 
-  // A kernel that refuses this helper gets timed_slots = 0, and the verifier never comes here.
-#pragma nounroll
-  for (; slot < timed; ++slot, counter += stride) {
-    struct bpf_perf_event_value value;
-    if (bpf_perf_event_read_value(&counters, counter, &value, sizeof value) != 0) {
-      bank->failed[slot] = 1;
-      continue;
-    }
-    const __u64 times = slots + 2 * slot;
-    advance(&lanes[slot], &state->last[slot], value.counter);
-    advance(&lanes[times], &state->last[times], value.enabled);
-    advance(&lanes[times + 1], &state->last[times + 1], value.running);
+#pragma unroll
+  for (__u64 slot = 0; slot < UNROLLED_SLOTS; ++slot) {
+    if (slot < slots) read_slot(state, bank, lanes, first_counter, slot, slots, timed);
   }
 #pragma nounroll
-  for (; slot < slots; ++slot, counter += stride) {
-    const __u64 value = bpf_perf_event_read(&counters, counter);
-    if (value >= (__u64)-MAX_ERRNO) {
-      bank->failed[slot] = 1;
-      continue;
-    }
-    advance(&lanes[slot], &state->last[slot], value);
+  for (__u64 slot = UNROLLED_SLOTS; slot < slots; ++slot) {
+    read_slot(state, bank, lanes, first_counter, slot, slots, timed);
+  }
+  if (settings.clock_lane) {
+    const __u64 lane = slots + 2 * timed;
+    advance(&lanes[lane], &state->last[lane], bpf_ktime_get_ns());
   }
 
   // Names are taken at the end of a slice, so that they follow an exec.
-  if (owner_settings.grain != GRAIN_CGROUP) {
-    copy_names((struct owner_head*)row, bpf_get_current_task_btf());
-  }
-  if (state->row == ROW_SPILL) send_spill(state->bank);
+  if (grain != GRAIN_CGROUP) copy_names((struct owner_head*)row, bpf_get_current_task_btf());
+  if (__builtin_expect(state->row == ROW_SPILL, 0)) send_spill(state->bank);
 }
 
-// Gives the CPU to `next`'s owner, if that is another one.
-static __noinline int hand_over(const struct task_struct* next) {
+// Gives the CPU to `owner`, whose task `next` is, if that is a change.
+static __always_inline int hand_over(const struct task_struct* next, const struct owner* owner,
+                                     __u32 grain) {
   struct cpu_state* state = this_cpu();
   if (!state || state->mode != MODE_EXACT || state->busy) return 0;
-  const struct owner owner = owner_of(next);
-  if (same_owner(&state->owner, &owner)) return 0;
+  if (same_owner(&state->owner, owner, grain)) return 0;
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
+  if (!bank) return 0;
 
   state->busy = 1;
-  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
-  if (bank) {
-    // The start is taken off now and the end added below, so that the verifier has one path
-    // between.
-    if (++bank->handovers % TIMING_STRIDE == 0) bank->timed_ns -= bpf_ktime_get_ns();
-    charge(state, bank);
-    state->owner = owner;
-    state->row = find_row(bank, &owner, next);
-    if (bank->handovers % TIMING_STRIDE == 0) bank->timed_ns += bpf_ktime_get_ns();
+  // The start is taken off now and the end added below, so that the verifier has one path between.
+  if (__builtin_expect(++bank->handovers % TIMING_STRIDE == 0, 0)) {
+    bank->timed_ns -= bpf_ktime_get_ns();
+  }
+  copy_owner(&state->owner, owner, grain);
+  charge(state, bank, grain);
+  state->row = find_row(bank, state, next, grain);
+  if (__builtin_expect(bank->handovers % TIMING_STRIDE == 0, 0)) {
+    bank->timed_ns += bpf_ktime_get_ns();
   }
   state->busy = 0;
   return 0;
+}
+
+static __noinline int hand_over_to(const struct task_struct* next) {
+  const struct owner owner = owner_of(next);
+  return hand_over(next, &owner, owner_settings.grain);
 }
 
 // For rows by cgroup with no marks. The idle task shares the root cgroup's css_set.
@@ -201,16 +224,20 @@ SEC("tp_btf/sched_switch")
 int switch_cgroups(__u64* arguments) {
   const struct task_struct* previous = (const struct task_struct*)arguments[1];
   const struct task_struct* next = (const struct task_struct*)arguments[2];
-  if (previous->cgroups == next->cgroups && previous->pid != 0 && next->pid != 0) return 0;
-  return hand_over(next);
+  struct owner owner = {.cgroup = OWNER_IDLE};
+  if (next->pid != 0) {
+    if (previous->cgroups == next->cgroups && previous->pid != 0) return 0;
+    owner.cgroup = cgroup_of(next)->kn->id;
+  }
+  return hand_over(next, &owner, GRAIN_CGROUP);
 }
 
 SEC("tp_btf/sched_switch")
-int switch_tasks(__u64* arguments) { return hand_over((const struct task_struct*)arguments[2]); }
+int switch_tasks(__u64* arguments) { return hand_over_to((const struct task_struct*)arguments[2]); }
 
 // Attached after mark_exec, so that a COMMAND is counted from its exec.
 SEC("tp_btf/sched_process_exec")
-int after_exec(__u64* arguments) { return hand_over(bpf_get_current_task_btf()); }
+int after_exec(__u64* arguments) { return hand_over_to(bpf_get_current_task_btf()); }
 
 // A task that is moved while it runs changes its CPU's owner with no switch. Counters can only be
 // read on their own CPU, so for any task but the current one, user space is asked to go there.
@@ -223,7 +250,7 @@ int after_move(__u64* arguments) {
     __u64 cpu = with_threads ? ALL_CPUS : moved->wake_cpu;
     bpf_ringbuf_output(&spill, &cpu, sizeof cpu, 0);
   }
-  return hand_over(current);
+  return hand_over_to(current);
 }
 
 // Run on each CPU by user space, with an action, a bank and a mode. Without it, a task that never
@@ -235,8 +262,10 @@ int flush(__u64* arguments) {
   if (state->busy) return FLUSH_AGAIN;
   const struct task_struct* current = bpf_get_current_task_btf();
   const struct owner owner = owner_of(current);
+  const __u32 grain = owner_settings.grain;
   const __u64 action = arguments[0];
-  if (action == FLUSH_RESYNC && (state->mode != MODE_EXACT || same_owner(&state->owner, &owner))) {
+  if (action == FLUSH_RESYNC &&
+      (state->mode != MODE_EXACT || same_owner(&state->owner, &owner, grain))) {
     return 0;
   }
 
@@ -245,16 +274,17 @@ int flush(__u64* arguments) {
     // The first readings go to the bank that is not in use, which user space then clears.
     state->bank = arguments[1] ^ 1;
     state->row = ROW_OTHER;
-    const __u32 lanes = settings.slots + 2 * settings.timed_slots;
+    const __u32 lanes = settings.row_words - HEAD_WORDS(grain);
 #pragma nounroll
     for (__u32 lane = 0; lane < lanes; ++lane) ((volatile __u64*)state->last)[lane] = 0;
   }
   struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
   if (bank) {
-    charge(state, bank);
+    charge(state, bank, grain);
     bank->closed_ns = bpf_ktime_get_ns();
-    bank->all_switches = bpf_perf_event_read(
-        &counters, settings.slots * settings.cpu_stride + bpf_get_smp_processor_id());
+    const __u64 slots = settings.slots;
+    bank->all_switches =
+        bpf_perf_event_read(&counters, bpf_get_smp_processor_id() * (slots + 1) + slots);
   }
 
   if (action != FLUSH_RESYNC) {
@@ -263,7 +293,8 @@ int flush(__u64* arguments) {
   }
   bank = bpf_map_lookup_elem(&banks, &state->bank);
   state->owner = owner;
-  state->row = bank && state->mode == MODE_EXACT ? find_row(bank, &owner, current) : ROW_WHOLE_CPU;
+  state->row =
+      bank && state->mode == MODE_EXACT ? find_row(bank, state, current, grain) : ROW_WHOLE_CPU;
   state->busy = 0;
   return 0;
 }
@@ -277,13 +308,14 @@ int sample(void* context) {
   struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
   if (bank) {
     const struct task_struct* current = bpf_get_current_task_btf();
-    const struct owner owner = owner_of(current);
-    const __u32 number = find_row(bank, &owner, current);
+    const __u32 grain = owner_settings.grain;
+    state->owner = owner_of(current);
+    const __u32 number = find_row(bank, state, current, grain);
     __u64* row = row_at(bank, number);
     __u64 slot = bpf_get_attach_cookie(context);
     KEEP_IN_REGISTER(slot);
     if (row && slot < settings.slots) {
-      ++row[head_words() + slot];
+      ++row[HEAD_WORDS(grain) + slot];
       ++bank->handovers;
       copy_names((struct owner_head*)row, current);
       if (number == ROW_SPILL) send_spill(state->bank);

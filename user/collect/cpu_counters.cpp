@@ -59,7 +59,7 @@ int CpuCounters::open_group(std::uint32_t leader, bool sampling) {
   for (const std::uint32_t slot : members) {
     const Encoding& encoding = slots[slot].on_cpu[cpu_].value();
     // A tracepoint takes only programs that run at every hit.
-    const bool samples = sampling && slots[slot].event && encoding.type != PERF_TYPE_TRACEPOINT;
+    const bool samples = sampling && encoding.type != PERF_TYPE_TRACEPOINT;
     perf_event_attr attr{};
     attr.disabled = slot == leader;
     attr.sample_period = samples ? kEndlessPeriod : 0;
@@ -79,7 +79,7 @@ void CpuCounters::update_coverage() {
   // Without timed slots, a leader comes before its members.
   for (std::uint32_t slot = 0; slot < layout.size(); ++slot) {
     SlotState& state = states_[slot];
-    if (!state.open || !layout.slots[slot].may_multiplex) continue;
+    if (!state.open || (layout.slots[slot].timed_by && !layout.slots[slot].may_multiplex)) continue;
     // This read is a moment after the flush, so the last interval's trouble may reach into this
     // one.
     state.doubtful = state.coverage < 1;
@@ -91,6 +91,7 @@ void CpuCounters::update_coverage() {
     state.coverage =
         Cell::from_reading(0, now.enabled - last_[slot].enabled, now.running - last_[slot].running)
             .coverage();
+    state.enabled_ns = now.enabled - last_[slot].enabled;
     last_[slot] = now;
   }
 }

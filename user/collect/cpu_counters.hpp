@@ -15,7 +15,8 @@ struct SlotState {
   bool samples = false;
   // Where BPF cannot read times: the share of the interval in which the slot's group ran.
   double coverage = 1;
-  bool doubtful = false;  // multiplexed close to the interval, if not in it
+  std::uint64_t enabled_ns = 0;  // for a group's leader
+  bool doubtful = false;         // multiplexed close to the interval, if not in it
 };
 
 class CpuCounters {

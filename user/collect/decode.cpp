@@ -30,7 +30,7 @@ Cell cell_from(const CpuInterval& interval, const std::uint64_t* lanes, std::uin
   const std::uint64_t running = lanes[slot.running_lane];
   const auto& failed = interval.bank.header->failed;
 
-  if (failed[index] != 0 || failed[slot.timed_by] != 0) {
+  if (failed[index] != 0 || (slot.timed_by && failed[*slot.timed_by] != 0)) {
     // Some reads added nothing, so a zero here is no count.
     const std::uint64_t time = longest_time(interval.layout, lanes);
     Cell cell = Cell::from_reading(raw, time, raw == 0 ? 0 : running == 0 ? time : running);
@@ -55,9 +55,9 @@ Cell cell_from(const CpuInterval& interval, const std::uint64_t* lanes, std::uin
 
 void add_cells(const CpuInterval& interval, const std::uint64_t* row, std::span<Cell> cells) {
   for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
-    const auto& event = interval.layout.slots[slot].event;
-    if (event && interval.states[slot].open) {
-      cells[*event] += cell_from(interval, interval.lanes(row), slot);
+    const std::uint32_t event = interval.layout.slots[slot].event;
+    if (interval.states[slot].open) {
+      cells[event] += cell_from(interval, interval.lanes(row), slot);
     }
   }
 }
@@ -90,7 +90,7 @@ Cell sampled_part(const Cell& whole, std::uint64_t before, std::uint64_t own, st
 void split_by_samples(const CpuInterval& interval, std::uint32_t slot,
                       const std::vector<std::uint32_t>& rows, Owner unknown,
                       FrameBuilder& builder) {
-  const std::uint32_t event = interval.layout.slots[slot].event.value();
+  const std::uint32_t event = interval.layout.slots[slot].event;
   const Encoding& encoding = interval.layout.slots[slot].on_cpu[interval.cpu].value();
   const bool samples = interval.states[slot].samples;
   Cell whole = cell_from(interval, interval.lanes(interval.bank.whole_cpu), slot);
@@ -141,7 +141,7 @@ void decode_sampled(const CpuInterval& interval, Owners& owners, FrameBuilder& b
   // With marks, what has no owner is the whole machine's, and goes where the unmarked tasks go.
   const Owner unknown = owners.targets().all() ? Owner::Other : Owner::Idle;
   for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
-    if (interval.layout.slots[slot].event && interval.states[slot].open) {
+    if (interval.states[slot].open) {
       split_by_samples(interval, slot, rows, unknown, builder);
     }
   }

@@ -42,9 +42,9 @@ std::uint64_t next_prime(std::uint64_t number) {
 
 std::size_t interrupting_slots(const Layout& layout) {
   return static_cast<std::size_t>(std::ranges::count_if(layout.slots, [](const Slot& slot) {
-    return slot.event && std::ranges::any_of(slot.on_cpu, [](const auto& encoding) {
-             return encoding && samples_by_interrupt(*encoding);
-           });
+    return std::ranges::any_of(slot.on_cpu, [](const auto& encoding) {
+      return encoding && samples_by_interrupt(*encoding);
+    });
   }));
 }
 

@@ -57,9 +57,9 @@ int KernelTables::load(const Schema& schema, Owners& owners, bool may_sample) {
   skeleton_ = open_skeleton<count_bpf>();
   const count_settings settings{.slots = layout_.size(),
                                 .timed_slots = layout_.timed_slots,
+                                .clock_lane = layout_.clock_lane ? 1U : 0U,
                                 .row_words = layout_.row_words(),
-                                .bank_rows = rows_per_bank(layout_),
-                                .cpu_stride = static_cast<std::uint32_t>(open_.size())};
+                                .bank_rows = rows_per_bank(layout_)};
   skeleton_->rodata->settings = settings;
   skeleton_->rodata->owner_settings = owners.prepare(skeleton_->obj);
 
@@ -68,7 +68,8 @@ int KernelTables::load(const Schema& schema, Owners& owners, bool may_sample) {
   bpf_map__set_value_size(
       maps.banks, static_cast<std::uint32_t>(kHeaderBytes + (settings.bank_rows * row_bytes)));
   bpf_map__set_max_entries(maps.banks, static_cast<std::uint32_t>(2 * cpus_.size()));
-  bpf_map__set_max_entries(maps.counters, (settings.slots + 1) * settings.cpu_stride);
+  bpf_map__set_max_entries(maps.counters,
+                           static_cast<std::uint32_t>((settings.slots + 1) * open_.size()));
   bpf_map__set_max_entries(maps.spill, kSpillBytes);
 
   const auto& programs = skeleton_->progs;
@@ -82,7 +83,7 @@ int KernelTables::load(const Schema& schema, Owners& owners, bool may_sample) {
 }
 
 void KernelTables::set_counter(std::uint32_t slot, int cpu, int fd) {
-  const auto key = static_cast<std::uint32_t>((slot * open_.size()) + cpu);
+  const auto key = (static_cast<std::uint32_t>(cpu) * (layout_.size() + 1)) + slot;
   const int map = bpf_map__fd(skeleton_->maps.counters);
   // The map holds a reference of its own, so closing the descriptor would not stop the counter.
   if (fd < 0) {

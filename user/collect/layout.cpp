@@ -23,8 +23,8 @@ std::vector<Slot> slots_for(const Schema& schema) {
   for (std::uint32_t index = 0; index < schema.events.size(); ++index) {
     const Event& event = schema.events[index];
     if (event.source != Source::Perf || event.shared() || event.counters.empty()) continue;
-    const bool follows = event.group && !slots.empty() &&
-                         schema.events[slots.back().event.value()].group == event.group;
+    const bool follows =
+        event.group && !slots.empty() && schema.events[slots.back().event].group == event.group;
     Slot slot{.event = index,
               .name = event.name,
               .leader = follows ? slots.back().leader : static_cast<std::uint32_t>(slots.size())};
@@ -37,13 +37,6 @@ std::vector<Slot> slots_for(const Schema& schema) {
   }
   for (Slot& slot : slots) slot.may_multiplex = slots[slot.leader].may_multiplex;
   return slots;
-}
-
-Slot added_clock(const Schema& schema, std::uint32_t position) {
-  Slot slot{.name = "cpu-clock", .leader = position};
-  slot.on_cpu.assign(static_cast<std::size_t>(schema.cpus.back()) + 1,
-                     Encoding{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK});
-  return slot;
 }
 
 // The first slot that runs all the time on every CPU, and that `accepts` takes there.
@@ -61,6 +54,7 @@ std::optional<std::uint32_t> find_steady(const Schema& schema, const std::vector
 
 // Moves the timed slots to the front, keeping the order among them and among the rest.
 void put_timed_first(Layout& layout, const std::vector<bool>& timed) {
+  layout.timed_slots = static_cast<std::uint32_t>(std::count(timed.begin(), timed.end(), true));
   std::vector<std::uint32_t> order(layout.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::uint32_t i) { return std::pair(!timed[i], i); });
@@ -71,13 +65,17 @@ void put_timed_first(Layout& layout, const std::vector<bool>& timed) {
   for (const std::uint32_t from : order) {
     Slot& slot = slots.emplace_back(std::move(layout.slots[from]));
     slot.leader = moved_to[slot.leader];
-    const bool has_time_lanes = timed[slot.timed_by];
-    slot.timed_by = moved_to[slot.timed_by];
-    slot.enabled_lane = has_time_lanes ? layout.size() + (2 * slot.timed_by) : slot.timed_by;
+    if (!slot.timed_by) {
+      slot.enabled_lane = slot.running_lane = layout.size() + (2 * layout.timed_slots);
+      continue;
+    }
+    const bool has_time_lanes = timed[*slot.timed_by];
+    const std::uint32_t keeper = moved_to[*slot.timed_by];
+    slot.timed_by = keeper;
+    slot.enabled_lane = has_time_lanes ? layout.size() + (2 * keeper) : keeper;
     slot.running_lane = slot.enabled_lane + (has_time_lanes ? 1 : 0);
   }
   layout.slots = std::move(slots);
-  layout.timed_slots = static_cast<std::uint32_t>(std::count(timed.begin(), timed.end(), true));
 }
 
 }  // namespace
@@ -96,26 +94,23 @@ Layout make_layout(const Schema& schema, bool kernel_times) {
   Layout layout{.slots = slots_for(schema),
                 .kernel_times = kernel_times,
                 .head_words = HEAD_WORDS(static_cast<int>(schema.grain))};
-  if (layout.size() >= MAX_SLOTS) {
+  if (layout.size() > MAX_SLOTS) {
     throw Error(fmt::format("{} events are more than the {} that can be counted at once",
-                            layout.size(), MAX_SLOTS - 1),
+                            layout.size(), MAX_SLOTS),
                 "Ask for fewer metrics, or count them in several runs.");
   }
   const auto own_times = [&](const Slot& slot) { return kernel_times && slot.may_multiplex; };
 
   // A clock's count is its own time, so it is the cheapest source of the others'.
   std::optional<std::uint32_t> keeper = find_steady(schema, layout.slots, is_clock);
-  std::vector<bool> timed(layout.size() + 1);
+  std::vector<bool> timed(layout.size());
   if (!keeper && kernel_times) {
     keeper = find_steady(schema, layout.slots, [](const Encoding&) { return true; });
     if (keeper) timed[*keeper] = true;
   }
-  if (!keeper && (layout.slots.empty() || !std::ranges::all_of(layout.slots, own_times))) {
-    keeper = layout.size();
-    layout.slots.push_back(added_clock(schema, *keeper));
-  }
+  layout.clock_lane = !keeper && !std::ranges::all_of(layout.slots, own_times);
   for (Slot& slot : layout.slots) {
-    slot.timed_by = own_times(slot) ? slot.leader : keeper.value();
+    slot.timed_by = own_times(slot) ? slot.leader : keeper;
     if (own_times(slot)) timed[slot.leader] = true;
   }
   put_timed_first(layout, timed);

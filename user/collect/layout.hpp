@@ -10,7 +10,7 @@
 namespace bpfpmu::collect {
 
 struct Slot {
-  std::optional<std::uint32_t> event;  // none for a clock that the collector added
+  std::uint32_t event = 0;
   std::string name;
   std::vector<std::optional<Encoding>> on_cpu;  // by CPU number
   std::uint32_t leader = 0;                     // of its perf group; itself if it is alone
@@ -18,7 +18,7 @@ struct Slot {
   // The lanes that hold a row's times for this slot, and the slot whose read fills them.
   std::uint32_t enabled_lane = 0;
   std::uint32_t running_lane = 0;
-  std::uint32_t timed_by = 0;
+  std::optional<std::uint32_t> timed_by;  // none: the clock lane
 };
 
 struct Layout {
@@ -27,10 +27,13 @@ struct Layout {
   // Whether BPF can read a counter's times. If not, a row's time comes from a clock, and coverage
   // from reading each CPU's counters in user space.
   bool kernel_times = true;
+  bool clock_lane = false;  // a row ends with its time by the monotonic clock
   std::uint32_t head_words = 0;
 
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(slots.size()); }
-  [[nodiscard]] std::uint32_t row_words() const { return head_words + size() + (2 * timed_slots); }
+  [[nodiscard]] std::uint32_t row_words() const {
+    return head_words + size() + (2 * timed_slots) + (clock_lane ? 1 : 0);
+  }
 };
 
 // Reads times as seldom as it can: once for each group that may be multiplexed, and at most once

@@ -19,7 +19,9 @@ bool stood_still(const CpuInterval& interval, const CpuLoad& load) {
   const std::vector<Slot>& slots = interval.layout.slots;
   for (std::size_t slot = 0; slot < slots.size(); ++slot) {
     if (!interval.states[slot].open) continue;
-    const std::uint64_t counted = interval.total(slots[slot].enabled_lane, load.sampled);
+    const std::uint64_t counted = slots[slot].timed_by
+                                      ? interval.total(slots[slot].enabled_lane, load.sampled)
+                                      : interval.states[slot].enabled_ns;
     return counted + kSlackNs + (load.elapsed_ns / 100) < load.elapsed_ns;
   }
   return false;

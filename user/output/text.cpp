@@ -106,8 +106,7 @@ Grid Page::line_per_row() const {
   std::vector<std::string> units(headings.size());
   for (const Field& field : fields) {
     headings.push_back(field.heading);
-    // A title has its unit in it.
-    units.push_back(field.heading == field.name ? field.unit : "");
+    units.push_back(field.unit == field.heading ? "" : field.unit);
   }
   if (neighbours) headings.emplace_back("WAITED BEHIND");
   if (tasks) headings.emplace_back("CGROUP");

@@ -35,16 +35,17 @@ TEST(Layout, EachHardwareGroupIsTimedOnceByItsLeader) {
       schema_of({{kFaults, {}}, {kCycles, 0}, {kCycles, 0}, {kCycles, 1}, {kFaults, {}}}), true);
   ASSERT_EQ(layout.timed_slots, 3);
   std::map<std::uint32_t, std::uint32_t> timed_by;
-  for (const Slot& slot : layout.slots) timed_by[*slot.event] = *layout.slots[slot.timed_by].event;
-  EXPECT_EQ(timed_by, (std::map<std::uint32_t, std::uint32_t>{{0, 0}, {1, 1}, {2, 1}, {3, 3}, {4, 0}}));
+  for (const Slot& slot : layout.slots) timed_by[slot.event] = layout.slots[*slot.timed_by].event;
+  EXPECT_EQ(timed_by,
+            (std::map<std::uint32_t, std::uint32_t>{{0, 0}, {1, 1}, {2, 1}, {3, 3}, {4, 0}}));
 }
 
 TEST(Layout, WithoutKernelTimesAClockIsAdded) {
   const Layout layout = make_layout(schema_of({{kCycles, 0}, {kCycles, 0}}), false);
   EXPECT_EQ(layout.timed_slots, 0);
-  ASSERT_EQ(layout.size(), 3);
-  EXPECT_EQ(layout.slots[2].event, std::nullopt);
-  EXPECT_EQ(layout.slots[1].timed_by, 2);
+  EXPECT_TRUE(layout.clock_lane);
+  EXPECT_EQ(layout.slots[1].enabled_lane, 2);
+  EXPECT_EQ(layout.row_words(), 4);
 }
 
 CpuLoad second_with(std::uint64_t switches, bool sampled) {
@@ -76,7 +77,8 @@ TEST(Governor, SamplesAboveTheCapAndReturnsBelowHalfOfIt) {
 TEST(Governor, WithNoCapStaysExactAndStillKnowsTheCost) {
   const Layout layout = make_layout(schema_of({{kClock, {}}, {kFaults, {}}}), true);
   Governor governor(layout, std::nullopt, false);
-  EXPECT_NEAR(static_cast<double>(governor.review(std::vector{second_with(640'000, false)})), 320e6, 3e6);
+  EXPECT_NEAR(static_cast<double>(governor.review(std::vector{second_with(640'000, false)})), 320e6,
+              3e6);
   EXPECT_FALSE(governor.wants_sampling());
   EXPECT_THAT(governor.periods(0), testing::Each(0));
 }

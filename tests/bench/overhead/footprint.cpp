@@ -1,0 +1,127 @@
+// What the tools themselves take: time to start, memory, and CPU for each interval.
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <deque>
+#include <map>
+#include <sstream>
+#include <thread>
+
+#include "base/clock.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "sections.hpp"
+#include "support/watch.hpp"
+
+namespace bpfpmu::bench {
+namespace {
+
+struct Footprint {
+  std::vector<double> milliseconds;
+  std::vector<double> megabytes;
+};
+
+// In a child of its own, whose only child is then the tool.
+void run_once(const Tool& tool, Footprint& footprint) {
+  const test::Outcome outcome = test::Process([&] {
+                                  test::Words words = tool.words;
+                                  words.insert(words.end(), {"--", "true"});
+                                  const std::int64_t start = monotonic_ns();
+                                  if (test::Process(words).wait().status != 0)
+                                    throw std::runtime_error(tool.name + " failed");
+                                  const std::int64_t took = monotonic_ns() - start;
+                                  rusage usage{};
+                                  ::getrusage(RUSAGE_CHILDREN, &usage);
+                                  fmt::print("{} {}", static_cast<double>(took) / 1e6,
+                                             static_cast<double>(usage.ru_maxrss) / 1024);
+                                }).wait();
+  if (outcome.status != 0) throw std::runtime_error(outcome.err);
+  std::istringstream(outcome.out) >> footprint.milliseconds.emplace_back() >>
+      footprint.megabytes.emplace_back();
+}
+
+// Milliseconds of user space for a one-second interval, with JSON for every row.
+Spread interval_milliseconds(const test::CgroupTree& tree, int active) {
+  std::deque<test::Process> sleepers;
+  for (int i = 0; i < active; ++i) {
+    sleepers.emplace_back([&] {
+      tree.enter(std::to_string(i));
+      ::closefrom(3);
+      while (true) std::this_thread::sleep_for(std::chrono::milliseconds(900));
+    });
+  }
+  test::Process stat(test::bpfpmu_command(
+      {"stat", "-e", event_list(4), "-I", "1s", "-d", "7s", "--format", "json"}));
+  const std::string out = stat.wait().out;
+  std::vector<double> costs;
+  for (const std::string_view line : split(out, '\n')) {
+    if (line.find(R"("kind":"total")") == std::string_view::npos) continue;
+    costs.push_back(1e3 * test::Json::parse(line)["health"]["user_seconds"].get<double>());
+  }
+  // The first two meet each cgroup for the first time.
+  return Spread({costs.begin() + 2, costs.end()});
+}
+
+// By the kernel's own account, each map once.
+double map_kilobytes(pid_t pid) {
+  std::map<std::string, double> sizes;
+  const std::string folder = fmt::format("/proc/{}/fdinfo/", pid);
+  for (const std::string& fd : list_directory(folder)) {
+    const std::string info = read_attribute(folder + fd).value_or("");
+    std::map<std::string_view, std::string> fields;
+    for (const std::string_view line : split(info, '\n'))
+      fields[split(line, ':').front()] = split(line, ':').back();
+    if (fields.contains("map_id")) sizes[fields["map_id"]] = std::stod(fields["memlock"]) / 1024;
+  }
+  double sum = 0;
+  for (const auto& [id, size] : sizes) sum += size;
+  return sum;
+}
+
+}  // namespace
+
+void start_and_exit() {
+  const test::CgroupTree tree;
+  for (const int cgroups : {1000, 5000}) {
+    make_cgroups(tree, cgroups);
+    const std::vector<Tool> tools = rivals(tree, 4);
+    Footprint theirs;
+    Footprint ours;
+    for (int round = 0; round < 11; ++round) {
+      run_once(tools[1], theirs);
+      run_once(tools[2], ours);
+    }
+    fmt::print("\nstart-up and exit, 4 events, {} cgroups\n", cgroups);
+    for (const auto& [unit, field] :
+         {std::pair("ms", &Footprint::milliseconds), {"MB at the peak", &Footprint::megabytes}}) {
+      const Spread bperf(theirs.*field);
+      const Spread bpfpmu(ours.*field);
+      fmt::print("  {:<15} bperf {:<24} bpfpmu {:<20} {:.2f} x bperf\n", unit, bperf.text(1),
+                 bpfpmu.text(1), bpfpmu.median / bperf.median);
+    }
+  }
+}
+
+void interval_cost() {
+  const test::CgroupTree tree;
+  fmt::print("\nms of user space for an interval, 4 events, every row printed as JSON\n");
+  for (const auto& [existing, active] :
+       {std::pair(100, 100), {1000, 1000}, {10'000, 100}, {10'000, 10'000}}) {
+    make_cgroups(tree, existing);
+    fmt::print("  {:>6} of {:>6} cgroups run: {}\n", active, existing,
+               interval_milliseconds(tree, active).text(2));
+  }
+}
+
+void kernel_memory() {
+  const auto kilobytes = [](const test::Words& more) {
+    const Counting counting(bpfpmu_tool("bpfpmu", 8, more));
+    return map_kilobytes(counting.pid());
+  };
+  const double one = kilobytes({"-C", "0"});
+  const double each = (kilobytes({}) - one) / last_cpu();
+  fmt::print("\nKB of BPF maps, 8 events: {:.0f} for each counted CPU, and {:.0f} besides\n", each,
+             one - each);
+}
+
+}  // namespace bpfpmu::bench

@@ -1,0 +1,64 @@
+// bpfpmu stat: count, then print.
+#include <memory>
+
+#include "analysis/analyser.hpp"
+#include "cli/options.hpp"
+#include "cli/printer.hpp"
+#include "cli/signals.hpp"
+#include "collect/requirements.hpp"
+#include "live/trial.hpp"
+#include "plan/describe.hpp"
+
+namespace bpfpmu::cli {
+namespace {
+
+struct StatOptions {
+  live::Options counting;
+  analysis::Query query;
+  OutputOptions output;
+  bool dry_run = false;
+};
+
+// Groups are tried on the real counters only where the plan is for this machine, and that is
+// allowed.
+int print_plan(const live::Options& counting, const OutputOptions& output) {
+  const bool here = counting.request.cpu_id.empty() && counting.request.sysfs == "/sys" &&
+                    collect::check_capabilities().ok && collect::check_paranoid().ok;
+  const Schema schema = live::plan_for(counting, here ? plan::Trial(live::trial) : nullptr);
+  Printer printer(output);
+  printer.write(printer.format() == "json" ? plan::describe_json(schema) : plan::describe(schema));
+  return 0;
+}
+
+int run_stat(const StatOptions& options) {
+  const live::Options counting = with_query(options.counting, options.query);
+  if (options.dry_run) return print_plan(counting, options.output);
+  Printer printer(options.output, counting.command.empty() ? STDOUT_FILENO : STDERR_FILENO);
+  live::Source source(counting);
+  const StopOnSignal stop([&source] { source.stop(); });
+  const analysis::Analyser analyser(source.schema(), options.query);
+  while (const std::optional<Frame> frame = source.next()) {
+    if (!printer.print(analyser.table(*frame))) break;
+  }
+  return source.exit_status();
+}
+
+Run define_stat(Flags& flags) {
+  const auto options = std::make_shared<StatOptions>();
+  add_counting_flags(flags, options->counting);
+  add_query_flags(flags, options->query);
+  add_output_flags(flags, options->output);
+  flags.flag("--dry-run", options->dry_run, "Print the encodings and groups, and count nothing");
+  add_target_flags(flags, options->counting);
+  flags.footer(
+      "Examples:\n"
+      "  bpfpmu stat -d 2\n"
+      "  bpfpmu stat -M topdown --by container -I 1s\n"
+      "  bpfpmu stat -e page-faults,syscalls:sys_enter_write --by process -- make");
+  return [options] { return run_stat(*options); };
+}
+
+const Registration kStat(10, "stat", "Count events and metrics, then print them", define_stat);
+
+}  // namespace
+}  // namespace bpfpmu::cli
