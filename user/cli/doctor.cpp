@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <linux/perf_event.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 

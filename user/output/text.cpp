@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 #include <set>
+#include <utility>
 
 #include "base/safe_text.hpp"
 #include "output/columns.hpp"

@@ -36,12 +36,18 @@ SchemaRef for_the_sum(const SchemaRef& merged, const std::vector<SchemaRef>& nod
       return own && node->metrics[*own].unavailable.empty() &&
              node->metrics[*own].resolved != metric.resolved;
     };
-    if (metric.unavailable.empty() && (to_lower(metric.formula).find("#num_") != std::string::npos ||
-                                       std::ranges::any_of(nodes, differs))) {
+    if (metric.unavailable.empty() &&
+        (to_lower(metric.formula).find("#num_") != std::string::npos ||
+         std::ranges::any_of(nodes, differs))) {
       metric.unavailable = metric.name + " depends on the node, so it has no value for their sum";
     }
   }
   return schema;
+}
+
+CgroupRef with_id(Cgroup cgroup, std::uint64_t id) {
+  cgroup.id = id;
+  return std::make_shared<const Cgroup>(std::move(cgroup));
 }
 
 Table without_pids(Table table) {
@@ -76,9 +82,7 @@ void Nodes::unify(Row& row) {
   const auto [found, added] = namesakes_.try_emplace(name_by(row, query_.by));
   Row& first = found->second;
   if (added) {
-    auto cgroup = std::make_shared<Cgroup>(*row.cgroup);
-    cgroup->id = namesakes_.size();
-    first.cgroup = std::move(cgroup);
+    first.cgroup = with_id(*row.cgroup, namesakes_.size());
     if (row.task) {
       auto task = std::make_shared<Task>(*row.task);
       task->process_start = task->thread_start = namesakes_.size();
@@ -87,6 +91,12 @@ void Nodes::unify(Row& row) {
   }
   row.cgroup = first.cgroup;
   row.task = first.task;
+}
+
+void Nodes::unify(Blame& blame) {
+  CgroupRef& first = neighbours_[blame.neighbour->name];
+  if (!first) first = with_id(*blame.neighbour, neighbours_.size());
+  blame.neighbour = first;
 }
 
 std::optional<MergedTable> Nodes::next(const Slots& slots) {
@@ -106,6 +116,7 @@ std::optional<MergedTable> Nodes::next(const Slots& slots) {
     if (recording.next_slot(slots) != slot) continue;
     Frame frame = analysis::select(*recording.schema(), query_, recording.take(slots));
     for (Row& row : frame.rows) unify(row);
+    for (Blame& blame : frame.blames) unify(blame);
     end_ns = std::max(end_ns, frame.end_ns);
     longest_ns = std::max(longest_ns, frame.duration_ns);
     if (recordings_.size() > 1) {

@@ -37,6 +37,7 @@ class Nodes {
 
  private:
   void unify(Row& row);
+  void unify(Blame& blame);
 
   std::vector<Recording> recordings_;
   analysis::Query query_;
@@ -45,6 +46,7 @@ class Nodes {
   std::optional<store::SchemaUnion> union_;
   std::optional<analysis::Analyser> merged_;
   std::map<std::string, Row> namesakes_;
+  std::map<std::string, CgroupRef> neighbours_;
 };
 
 }  // namespace bpfpmu::report
