@@ -15,13 +15,6 @@
 #include "expr/node.hpp"
 
 namespace bpfpmu::expr {
-namespace {
-
-struct Term {
-  Op op = Op::Number;
-  double number = 0;
-  std::array<std::uint32_t, 3> operands{};  // terms; for a name, the first is its input
-};
 
 struct Step {
   enum class Kind : std::uint8_t {
@@ -41,6 +34,14 @@ struct Step {
   std::uint32_t b = 0;
   std::uint32_t c = 0;
   double number = 0;
+};
+
+namespace {
+
+struct Term {
+  Op op = Op::Number;
+  double number = 0;
+  std::array<std::uint32_t, 3> operands{};  // terms; for a name, the first is its input
 };
 
 Access access_of(Op op) {
