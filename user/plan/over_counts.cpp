@@ -38,7 +38,8 @@ class Binder {
     for (Expansion& expansion : bench_.expander.expand(choice)) {
       Metric& metric = expansion.metric;
       if (metric.unavailable.empty()) bind(expansion);
-      const bool is_idle = !metric.unavailable.empty() || expansion.inputs.empty();
+      const bool is_idle =
+          !metric.unavailable.empty() || (expansion.inputs.empty() && !names_a_setting(metric));
       if ((only_if_possible && is_idle) || schema_->find_metric(metric.name)) continue;
       add_notes(schema_->notes, expansion.notes);
       schema_->metrics.push_back(std::move(metric));
@@ -51,6 +52,14 @@ class Binder {
   }
 
  private:
+  // Such a metric needs no count, and is still worth showing: CrayPat's user time.
+  [[nodiscard]] bool names_a_setting(const Metric& metric) const {
+    return std::ranges::any_of(expr::Formula::parse(metric.formula).names(),
+                               [this](const auto& name) {
+                                 return bench_.machine.request().constants.contains(to_lower(name));
+                               });
+  }
+
   // Without privileges, perf adds ":u" to every event. Their ratios are still the ones meant.
   void learn_common_modifiers() {
     std::optional<std::string> common;
@@ -123,9 +132,10 @@ class Binder {
     for (const expr::Input& input : program.inputs()) {
       if (input.access != expr::Access::SourceCount) continue;
       const Event& event = schema_->events[metric.inputs.at(input.name)];
-      if (event.source != Source::Imported || !event.shared()) continue;
-      metric.unavailable =
-          fmt::format("the counts do not say how many devices {} was summed over", event.name);
+      if (event.source != Source::Imported || !event.shared() || event.instances > 1) continue;
+      metric.unavailable = fmt::format(
+          "the counts do not say how many devices {} was summed over; perf stat --no-merge does",
+          event.name);
     }
     if (!metric.unavailable.empty()) metric.inputs.clear();
   }
@@ -164,7 +174,8 @@ void offer_recorded_metrics(const Schema& recorded, catalog::Catalog& tables) {
 
 }  // namespace
 
-Schema schema_over_counts(const Request& request, const std::vector<std::string>& names) {
+Schema schema_over_counts(const Request& request, const std::vector<std::string>& names,
+                          const std::vector<std::uint32_t>& instances) {
   Binder binder(request, std::nullopt, "is not among the counts");
   Workbench& bench = binder.bench();
   Schema schema = bench.empty_schema();
@@ -178,6 +189,8 @@ Schema schema_over_counts(const Request& request, const std::vector<std::string>
     event.source = Source::Imported;
     event.requested = true;
     event.unavailable.clear();
+    const std::size_t index = schema.events.size() - 1;
+    event.instances = index < instances.size() ? std::max(instances[index], 1U) : 1;
     if (!target.scale_formula.empty()) add_notes(schema.notes, target.notes);
   }
   binder.learn(schema);

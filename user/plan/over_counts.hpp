@@ -14,7 +14,9 @@ namespace bpfpmu::plan {
 // kept, and a formula can use it as spelled. There is one Place.
 // The metrics are the Request's; without -M, also every one that the counts allow. A formula's
 // event is matched to a count by name or by encoding. `request.events` is not read.
-Schema schema_over_counts(const Request& request, const std::vector<std::string>& names);
+// instances[i], where known, is the number of PMUs that names[i] was summed over.
+Schema schema_over_counts(const Request& request, const std::vector<std::string>& names,
+                          const std::vector<std::uint32_t>& instances = {});
 
 // `recorded` with the Request's metrics in place of its own, over the same events, and with its CPU
 // id and constants. A Request that names no metrics changes nothing. A metric whose events were not
