@@ -45,6 +45,8 @@ const MetricDef& Catalog::add_metric(MetricDef metric) {
   const MetricDef& added = metrics_.emplace_back(std::move(metric));
   auto& namesakes = metrics_by_name_[to_lower(added.name)];
   std::erase_if(namesakes, [&](const MetricDef* earlier) {
+    // Our tables may keep two names that differ only in case, as Retiring and retiring do.
+    if (added.layer == Layer::Ours && earlier->name != added.name) return false;
     return earlier->layer == added.layer && (added.pmu.empty() || earlier->pmu == added.pmu);
   });
   namesakes.push_back(&added);
@@ -69,6 +71,11 @@ std::vector<const MetricDef*> Catalog::find_metrics(std::string_view name, Layer
       return other->layer > metric->layer && !apart;
     });
   });
+  if (!result.empty() && result.front()->layer == Layer::Ours) {
+    const auto exact = std::ranges::find(result, name, &MetricDef::name);
+    const std::string spelling = (exact == result.end() ? result.front() : *exact)->name;
+    std::erase_if(result, [&](const MetricDef* metric) { return metric->name != spelling; });
+  }
   return result;
 }
 

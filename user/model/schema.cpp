@@ -22,6 +22,8 @@ std::optional<std::uint32_t> Schema::find_event(std::string_view name) const {
 }
 
 std::optional<std::uint32_t> Schema::find_metric(std::string_view name) const {
+  const auto exact = std::ranges::find(metrics, name, &Metric::name);
+  if (exact != metrics.end()) return static_cast<std::uint32_t>(exact - metrics.begin());
   return index_by_name(metrics, name);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "catalog/mapfile.hpp"
+#include "plan/generic_events.hpp"
 
 namespace bpfpmu::plan {
 namespace {
@@ -137,7 +138,9 @@ std::optional<expr::Formula> Folding::refer(const std::string& name, const Metri
   const bool in_own_formula = !in_progress_.empty() && in_progress_.back() == &from;
   if (is_own_name && in_own_formula && events_.is_known(name)) return std::nullopt;
 
-  if (const MetricDef* metric = is_own_name ? &from : referent(name, from, view)) {
+  const MetricDef* metric = is_own_name ? &from : referent(name, from, view);
+  // A metric called Instructions does not hide the kernel's `instructions`.
+  if (metric != nullptr && (metric->name == name || find_generic_event(name) == nullptr)) {
     Viewpoint inner = view;
     inner.linux_only = view.linux_only || catalog::without_linux_prefix(name).has_value();
     Folded folded = fold(*metric, inner);

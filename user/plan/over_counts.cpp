@@ -40,7 +40,12 @@ class Binder {
       if (metric.unavailable.empty()) bind(expansion);
       const bool is_idle =
           !metric.unavailable.empty() || (expansion.inputs.empty() && !names_a_setting(metric));
-      if ((only_if_possible && is_idle) || schema_->find_metric(metric.name)) continue;
+      const auto is_the_same = [&](const Metric& other) {
+        return equals_ignoring_case(other.name, metric.name) && other.origin == metric.origin;
+      };
+      if ((only_if_possible && is_idle) || std::ranges::any_of(schema_->metrics, is_the_same)) {
+        continue;
+      }
       add_notes(schema_->notes, expansion.notes);
       schema_->metrics.push_back(std::move(metric));
     }
@@ -176,7 +181,9 @@ void offer_recorded_metrics(const Schema& recorded, catalog::Catalog& tables) {
 
 Schema schema_over_counts(const Request& request, const std::vector<std::string>& names,
                           const std::vector<std::uint32_t>& instances) {
-  Binder binder(request, std::nullopt, "is not among the counts");
+  Request untimed = request;
+  untimed.constants.emplace("timed", 0);
+  Binder binder(untimed, std::nullopt, "is not among the counts");
   Workbench& bench = binder.bench();
   Schema schema = bench.empty_schema();
   schema.hostname.clear();

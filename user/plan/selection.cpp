@@ -80,7 +80,7 @@ class TreeOrder {
   }
 
   void visit(const Choice& choice) {
-    if (!seen_.insert(to_lower(choice.name)).second) return;
+    if (!seen_.emplace(to_lower(choice.name), choice.entries[0]).second) return;
     order_.push_back(choice);
     for (const Choice& other : choices_) {
       if (is_child(other, choice)) visit(other);
@@ -88,7 +88,7 @@ class TreeOrder {
   }
 
   const std::vector<Choice>& choices_;
-  std::set<std::string> seen_;
+  std::set<std::pair<std::string, const MetricDef*>> seen_;
   std::vector<Choice> order_;
 };
 
