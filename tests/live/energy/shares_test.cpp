@@ -46,6 +46,10 @@ TEST(Shares, FollowTheTimeInTheMetersOwnSocketAndAddUpToIt) {
   for (const Json& row : rows_where(rows, "cgroup", cgroups.path("heavy"))) {
     EXPECT_TRUE(row["metrics"]["joules"].contains("apportioned")) << row;
     EXPECT_TRUE(row["events"][kPackage].value("estimated", false)) << row;
+    // A stand-in retires an instruction a nanosecond.
+    if (row["events"][kPackage]["raw"] > 20'000'000) {
+      EXPECT_NEAR(metric_of(row, "nj_per_instruction"), 110, 11) << row;
+    }
   }
   for (const Json& row : rows_where(rows, "kind", "total")) {
     EXPECT_FALSE(row["metrics"]["joules"].contains("apportioned")) << row;
