@@ -48,9 +48,8 @@ struct Namer::State {
       known[i] = names.get(std::span(parts).first(i + 1));
       result.complete = result.complete && known[i].found(parts[i].role);
     }
-    Cgroup cgroup = compose(bare, parts, known);
-    const bool same = before && *before == cgroup;
-    result.cgroup = same ? before : std::make_shared<const Cgroup>(std::move(cgroup));
+    result.cgroup = std::make_shared<const Cgroup>(compose(bare, parts, known));
+    if (before && *before == *result.cgroup) result.cgroup = before;
     return result;
   }
 

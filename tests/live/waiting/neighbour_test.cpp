@@ -15,11 +15,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Real-time tasks take turns with each other, and let the rest of a busy machine wait.
+// Real-time tasks take turns only when they yield, and let the rest of a busy machine wait.
 void take_turns_on_cpu_0() {
   pin_to_cpu(0);
   const sched_param priority{.sched_priority = 1};
-  if (::sched_setscheduler(0, SCHED_RR, &priority) != 0) throw std::runtime_error("no SCHED_RR");
+  if (::sched_setscheduler(0, SCHED_FIFO, &priority) != 0)
+    throw std::runtime_error("no SCHED_FIFO");
 }
 
 class Waiting : public testing::Test {
