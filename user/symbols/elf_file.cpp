@@ -135,6 +135,16 @@ std::uint64_t rest_of_section(Elf* elf, GElf_Word index, std::uint64_t address) 
   return into < header.sh_size ? header.sh_size - into : 0;
 }
 
+// Without a readable .eh_frame section, libdw has libelf read the whole file, which then leaks the
+// sections it had read before. That is left to files that have no sections.
+Dwarf_CFI* open_cfi(Elf* elf) {
+  const bool lacks_section = all_sections(elf, [elf](Elf_Scn* section, const GElf_Shdr& header) {
+    return section_name(elf, header) != ".eh_frame" || header.sh_type == SHT_NOBITS ||
+           elf_rawdata(section, nullptr) == nullptr;
+  });
+  return lacks_section && elf_nextscn(elf, nullptr) != nullptr ? nullptr : dwarf_getcfi_elf(elf);
+}
+
 Expression copy_expression(const Dwarf_Op* ops, std::size_t count) {
   constexpr std::size_t kLongestExpression = 64;
   Expression expression;
@@ -246,7 +256,7 @@ void ElfFile::each_function(const ElfFile& loaded,
 }
 
 std::optional<FrameRules> ElfFile::rules_at(std::uint64_t offset) {
-  if (!cfi_) cfi_ = dwarf_getcfi_elf(elf_);
+  if (!cfi_) cfi_budget_.run([this] { cfi_ = open_cfi(elf_); });
   const auto segment = std::ranges::find_if(
       segments_, [offset](const Segment& one) { return offset - one.offset < one.size; });
   if (*cfi_ == nullptr || segment == segments_.end()) return std::nullopt;

@@ -40,11 +40,15 @@ void expect_shares_in_guest(const std::string& build, const std::string& call_gr
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.err, testing::HasSubstr(event));
   const Folded stacks(outcome.out);
-  const double heavy = stacks.percent(";main;shop::serve;shop::heavy;");
-  const double light = stacks.percent(";main;shop::serve;shop::light;");
-  EXPECT_NEAR(heavy, 75, 3) << outcome.out;
+  // Under emulation, starting and ending the program takes a few percent.
+  const double serving = stacks.percent(";main;shop::serve;");
+  EXPECT_GT(serving, 90) << outcome.out;
+  const double heavy = 100 * stacks.percent(";main;shop::serve;shop::heavy;") / serving;
+  const double light = 100 * stacks.percent(";main;shop::serve;shop::light;") / serving;
+  EXPECT_NEAR(heavy, 75, 3);
   EXPECT_NEAR(light, 25, 3);
-  fmt::print("{}heavy {:.2f}%, light {:.2f}%\n", outcome.err, heavy, light);
+  fmt::print("{}serve {:.2f}%, of it heavy {:.2f}%, light {:.2f}%\n", outcome.err, serving, heavy,
+             light);
 }
 
 TEST(GuestProfile, WithFramePointers) { expect_shares_in_guest("fp", "fp"); }
