@@ -122,6 +122,10 @@ class Catalog::Loader {
                     "Give it one. Keys are case-sensitive.");
       }
     });
+    if (position == 0 && layer == Layer::User) {
+      throw Error(fmt::format("{} defines nothing", path),
+                  "Check that this is the file you meant.");
+    }
   }
 
   // The model's own fields win, but the encoding is always the standard one.

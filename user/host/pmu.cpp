@@ -73,9 +73,11 @@ std::uint32_t Pmu::type() const {
 }
 
 bool Pmu::is_core() const {
-  if (name_.starts_with("uncore_")) return false;
-  return name_ == "cpu" || name_ == "cpum_cf" || name_.starts_with("armv8_") ||
-         name_.starts_with("armv9_") || attribute("cpus").has_value();
+  if (!is_core_) {
+    is_core_ = name_ == "cpu" || name_ == "cpum_cf" || name_.starts_with("armv8_") ||
+               name_.starts_with("armv9_") || (!name_.starts_with("uncore_") && attribute("cpus"));
+  }
+  return *is_core_;
 }
 
 std::vector<int> Pmu::cpu_list(const std::string& path) const {

@@ -67,6 +67,7 @@ class Pmu {
   std::string folder_;
   mutable std::map<std::string, std::optional<std::string>> attributes_;
   mutable std::optional<std::vector<std::string>> alias_names_;
+  mutable std::optional<bool> is_core_;
 };
 
 // In order of name, with instances in order of number.

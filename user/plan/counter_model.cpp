@@ -49,7 +49,7 @@ class Matching {
 bool has_registers_for(const PartList& parts) {
   std::map<bool, std::set<std::uint64_t>> values;
   for (const Part* part : parts) {
-    if (!part->on_core() || part->identity.config1 == 0 || !part->pmu->has_term("ldlat")) continue;
+    if (part->identity.config1 == 0 || !part->on_core() || !part->pmu->has_term("ldlat")) continue;
     const bool is_frontend = part->pmu->extract("event", part->identity) == 0xc6;
     values[is_frontend].insert(part->pmu->extract("offcore_rsp", part->identity));
   }
@@ -98,8 +98,8 @@ bool CounterModel::fits(const PartList& parts) {
   std::vector<std::uint64_t> choices;
   if (counters.watchdog) choices.push_back(general | fixed_for(0x3c));
   for (const Part* part : parts) {
-    if (part->needs_slots()) continue;
-    const auto code = part->plain_code();
+    if (part->needs_slots) continue;
+    const auto code = part->plain_code;
     const std::uint64_t fixed = fixed_for(code);
     if (fixed != 0) {
       // Event 0 is no real code: it only names a fixed counter.

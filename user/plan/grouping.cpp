@@ -24,6 +24,12 @@ bool is_slots_counter(const Target* target) {
   return std::ranges::any_of(target->parts, &Part::is_slots);
 }
 
+// A pinned event can only lead a group, and would pin it all.
+bool may_join_others(const Target& target) {
+  return target.uses_core_counter() &&
+         (!target.parts[0].encoding.pinned || target.slots != nullptr);
+}
+
 // Each once, with the leader that they need in front.
 TargetList united(TargetList targets, const TargetList& more) {
   for (const Target* target : more) {
@@ -146,24 +152,25 @@ void Grouping::add_requested(Member member) {
 std::optional<std::size_t> Grouping::keep_together(const TargetList& inputs) {
   TargetList wanted;
   for (const Target* target : inputs) {
-    // A pinned event can only lead a group, and would pin it all.
-    if (!target->uses_core_counter() ||
-        (target->parts[0].encoding.pinned && target->slots == nullptr))
-      continue;
+    if (!may_join_others(*target)) continue;
     if (wanted.empty() || on_the_same_pmus(*wanted[0], *target)) wanted.push_back(target);
   }
   wanted = united({}, wanted);
   if (wanted.size() < 2) return std::nullopt;
 
-  if (const auto group = try_to_join(wanted)) return group;
-  const bool needs_leader = wanted.size() == 2 && wanted[1]->slots != nullptr;
-  if (!needs_leader && !fits(wanted)) return std::nullopt;
-  groups_.emplace_back();
-  for (const Target* target : wanted) join(groups_.size() - 1, {target, target->name});
-  return groups_.size() - 1;
+  const std::size_t group = group_with_room(wanted).value_or(groups_.size());
+  if (group == groups_.size()) {
+    const bool needs_leader = wanted.size() == 2 && wanted[1]->slots != nullptr;
+    if (!needs_leader && !fits(wanted)) return std::nullopt;
+    groups_.emplace_back();
+  }
+  for (const Target* target : wanted) {
+    if (!find_in(groups_[group], *target)) join(group, {target, target->name});
+  }
+  return group;
 }
 
-std::optional<std::size_t> Grouping::try_to_join(const TargetList& wanted) {
+std::optional<std::size_t> Grouping::group_with_room(const TargetList& wanted) {
   // A trial that fails waits for several timer ticks, so only the likeliest few are made.
   constexpr std::size_t kMostTrials = 2;
   std::vector<std::tuple<std::size_t, std::size_t, TargetList>> candidates;
@@ -179,11 +186,7 @@ std::optional<std::size_t> Grouping::try_to_join(const TargetList& wanted) {
   std::ranges::sort(candidates);
   candidates.resize(std::min(candidates.size(), kMostTrials));
   for (const auto& [added, group, all] : candidates) {
-    if (!fits(all)) continue;
-    for (const Target* target : wanted) {
-      if (!find_in(groups_[group], *target)) join(group, {target, target->name});
-    }
-    return group;
+    if (fits(all)) return group;
   }
   return std::nullopt;
 }
@@ -198,6 +201,16 @@ std::size_t Grouping::member_for(const Target& target, std::optional<std::size_t
   }
   members_.push_back({&target, target.name});
   return members_.size() - 1;
+}
+
+void Grouping::pack() {
+  for (std::size_t number = 0; number < members_.size(); ++number) {
+    Member& member = members_[number];
+    if (member.group || member.position || !may_join_others(*member.target)) continue;
+    member.group = group_with_room({member.target}).value_or(groups_.size());
+    if (member.group == groups_.size()) groups_.emplace_back();
+    groups_[*member.group].members.push_back(number);
+  }
 }
 
 std::vector<std::vector<std::size_t>> Grouping::in_order() const {

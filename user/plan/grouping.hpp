@@ -37,6 +37,10 @@ class Grouping {
   // The number of a member that counts `target`, from `group` if it can be; it is added if need be.
   std::size_t member_for(const Target& target, std::optional<std::size_t> group = std::nullopt);
 
+  // Fills groups with the metrics' inputs that are left over. The kernel gives each group or single
+  // event an equal turn, so many single ones would starve the groups.
+  void pack();
+
   [[nodiscard]] const std::vector<Member>& members() const { return members_; }
   // The members' numbers by perf group, each leader first, with the events of -e in their order.
   [[nodiscard]] std::vector<std::vector<std::size_t>> in_order() const;
@@ -52,7 +56,7 @@ class Grouping {
   [[nodiscard]] std::optional<std::size_t> find_in(const Group& group, const Target& target) const;
   bool fits_by_tables(const TargetList& targets);
   bool fits(const TargetList& targets);
-  std::optional<std::size_t> try_to_join(const TargetList& wanted);
+  std::optional<std::size_t> group_with_room(const TargetList& wanted);
   void join(std::size_t group, Member member);
   void add_alike(std::vector<Member> members, bool weak);
 

@@ -59,6 +59,7 @@ class Search {
       if (part.pmu != nullptr) add_terms(part, terms_);
       apply_modifiers(spelling.modifiers, part.encoding);
       apply_modifiers(spelling.modifiers, part.identity);
+      part.classify();
     }
     if (target_.kind == "other") inherit_from_table();
     if (spelling.modifiers.find('R') != std::string::npos) {
@@ -297,7 +298,7 @@ class Search {
     const auto pieces = split(name, ':');
     // Their systems are in lower case, and libpfm4's names are not.
     return machine_.purpose() != Purpose::Reread && std::ranges::count(name, ':') == 1 &&
-           pieces.size() == 2 && pieces[0] == to_lower(pieces[0]) &&
+           pieces.size() == 2 && pieces[0] != "mem" && pieces[0] == to_lower(pieces[0]) &&
            find_generic_event(pieces[0]) == nullptr;
   }
 

@@ -30,7 +30,8 @@ class Binder {
     for (const Event& event : schema.events) {
       targets_.push_back(&bench_.resolver.find_or_invent(event.name));
     }
-    learn_common_modifiers();
+    const auto is_imported = [](const Event& event) { return event.source == Source::Imported; };
+    if (std::ranges::all_of(schema.events, is_imported)) learn_common_modifiers();
   }
 
   // With `only_if_possible`, a metric that cannot be had is left out.
@@ -69,12 +70,17 @@ class Binder {
   void learn_common_modifiers() {
     std::optional<std::string> common;
     for (const Target* target : targets_) {
-      if (!target->uses_core_counter() && target->kind != "software") continue;
+      // The clocks ignore modifiers, so theirs say nothing.
+      const bool is_count = target->kind == "software" && target->unit.empty();
+      if (!target->uses_core_counter() && !is_count) continue;
       const std::string modifiers = parse_spelling(target->spelling).modifiers;
       if (common.value_or(modifiers) != modifiers) return;
       common = modifiers;
     }
     common_modifiers_ = common.value_or("");
+    if (common_modifiers_.empty()) return;
+    schema_->notes.push_back(
+        fmt::format("the counts were taken with :{}, and so are the metrics", common_modifiers_));
   }
 
   [[nodiscard]] std::vector<std::uint32_t> events_like(const Target& target) const {
@@ -96,10 +102,12 @@ class Binder {
   std::vector<std::uint32_t> events_for(const Target& target) {
     if (auto events = events_like(target); !events.empty()) return events;
     if (target.parts.empty() || !parse_spelling(target.spelling).modifiers.empty()) return {};
+    std::vector<std::string> others{with_modifiers(target.name, common_modifiers_)};
     // perf counts a command's CPU time as task-clock.
-    for (const std::string& spelling :
-         {target.name, target.name == "cpu-clock" ? "task-clock" : target.name}) {
-      const Target* other = bench_.resolver.find(with_modifiers(spelling, common_modifiers_));
+    if (target.name == "cpu-clock")
+      others.insert(others.end(), {"task-clock", "task-clock:u", "cpu-clock:u"});
+    for (const std::string& spelling : others) {
+      const Target* other = bench_.resolver.find(spelling);
       if (other == nullptr) continue;
       if (auto events = events_like(*other); !events.empty()) return events;
     }

@@ -48,7 +48,7 @@ class Planner {
     expand_metrics();
     if (const auto stray = bench_.constants.stray_setting()) throw Error(*stray);
 
-    // Groups repeat events. If that makes too many, every event is counted once, by itself.
+    // Groups repeat events. If that makes too many, each is counted only once.
     if (!arrange(true) && !arrange(false)) {
       throw Error(fmt::format("the plan needs {} events on each CPU, and the limit is {}",
                               count_cpu_events(*grouping_), kMaxCpuEvents),
@@ -178,6 +178,7 @@ class Planner {
       }
     }
     add_weights();
+    grouping.pack();
     return count_cpu_events(grouping) <= kMaxCpuEvents;
   }
 

@@ -158,7 +158,7 @@ void Resolver::try_alone(Target& target) {
     }
     if (!trial_ || !target.unavailable.empty()) return;
     std::vector<const Target*> group{&target};
-    if (part.needs_slots()) group.insert(group.begin(), target.slots);
+    if (part.needs_slots) group.insert(group.begin(), target.slots);
     // An event that only has to wait for a counter may get one later.
     const int error = try_together(group, *part.pmu);
     if (error != 0 && error != EBUSY) target.unavailable = refusal(target, part, error);

@@ -6,25 +6,17 @@
 
 namespace bpfpmu::plan {
 
-std::optional<std::uint64_t> Part::plain_code() const {
-  if (pmu == nullptr || identity.type == PERF_TYPE_HARDWARE ||
-      identity.type == PERF_TYPE_HW_CACHE) {
-    return std::nullopt;
-  }
+void Part::classify() {
+  const bool generic = identity.type == PERF_TYPE_HARDWARE || identity.type == PERF_TYPE_HW_CACHE;
+  if (pmu == nullptr || generic || pmu->name().starts_with("uncore_")) return;
   for (const char* filter : {"cmask", "inv", "edge"}) {
-    if (pmu->extract(filter, identity) != 0) return std::nullopt;
+    if (pmu->extract(filter, identity) != 0) return;
   }
-  return pmu->extract("event", identity) | pmu->extract("umask", identity) << 8U;
-}
-
-// Atom cores have ordinary events of the same names, so the encoding decides.
-bool Part::is_slots() const {
-  return on_core() && plain_code() == 0x400 && pmu->attribute("events/slots");
-}
-
-bool Part::needs_slots() const {
-  return on_core() && (plain_code().value_or(0) & ~0x0f00U) == 0x8000 &&
-         pmu->attribute("events/slots");
+  plain_code = pmu->extract("event", identity) | pmu->extract("umask", identity) << 8U;
+  // Atom cores have ordinary events of the same names, so the encoding decides.
+  if (!on_core() || !pmu->attribute("events/slots")) return;
+  is_slots = plain_code == 0x400;
+  needs_slots = (*plain_code & ~std::uint64_t{0x0f00}) == 0x8000;
 }
 
 bool Target::counts_sibling_threads() const {
@@ -35,7 +27,7 @@ bool Target::counts_sibling_threads() const {
 
 bool Target::is_tsc() const {
   if (parts.size() != 1 || parts[0].pmu == nullptr || parts[0].pmu->name() != "msr") return false;
-  return parts[0].plain_code() == 0;
+  return parts[0].plain_code == 0;
 }
 
 }  // namespace bpfpmu::plan

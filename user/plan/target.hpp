@@ -32,12 +32,15 @@ struct Part {
   std::string path;
   std::shared_ptr<const std::vector<Site>> sites;
 
-  [[nodiscard]] bool on_core() const { return pmu != nullptr && pmu->is_core(); }
   // Event and unit mask as x86 packs them, wherever this PMU keeps them. Nothing if it has filters.
-  [[nodiscard]] std::optional<std::uint64_t> plain_code() const;
+  std::optional<std::uint64_t> plain_code;
   // Intel's top-down fractions are read out of the `slots` counter, which has to lead their group.
-  [[nodiscard]] bool is_slots() const;
-  [[nodiscard]] bool needs_slots() const;
+  bool is_slots = false;
+  bool needs_slots = false;
+
+  // Sets those three from `identity`.
+  void classify();
+  [[nodiscard]] bool on_core() const { return pmu != nullptr && pmu->is_core(); }
 };
 
 struct Target {
