@@ -151,9 +151,9 @@ static __noinline void meet(struct waiting_cpu* here, const struct task_struct* 
   if (cgroup == 0 || *met == cgroup) return;
   *met = cgroup;
   announce_cgroup(task);
-  // -1 means no quota. Before Linux 6.6 a new cgroup has 0, whether or not its parent has one.
-  if (settings.quotas && HAS_QUOTAS &&
-      scheduled(task)->se.cfs_rq->tg->cfs_bandwidth.hierarchical_quota != -1) {
+  // -1 means no quota, but only from Linux 6.6: before, cgroup v2 has it under a quota too.
+  if (!settings.quotas || !HAS_QUOTAS) return;
+  if (!HAS_EXACT_CLOCK || scheduled(task)->se.cfs_rq->tg->cfs_bandwidth.hierarchical_quota != -1) {
     send_quota(cgroup);
   }
 }
