@@ -255,7 +255,11 @@ std::uint32_t CountsBuilder::row_of(const Entry& entry) {
 }
 
 void CountsBuilder::skip(const Line& line) {
-  if (std::ranges::none_of(line.text, is_digit) || skipped_++ > 0) return;
+  if (std::ranges::any_of(line.text, is_digit)) note_skipped(line);
+}
+
+void CountsBuilder::note_skipped(const Line& line) {
+  if (skipped_++ > 0) return;
   first_skipped_ = fmt::format("line {}, {}", line.number, excerpt(line.text));
 }
 

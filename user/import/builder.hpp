@@ -45,6 +45,7 @@ class CountsBuilder {
   void add(const Entry& entry);
   // Notes a line that holds no count, if it has a digit and so might have been meant to.
   void skip(const Line& line);
+  void note_skipped(const Line& line);
   // Starts a new run if this is the line that `perf stat -o` begins one with.
   bool take_run_header(const Line& line);
   // perf's heading of a whole run, which after intervals heads only their summary.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/text.hpp"
 #include "import/formats.hpp"
@@ -79,7 +80,14 @@ class PastedReader {
   void read(const Line& line) {
     const auto pasted = parse_pasted_line(line.text);
     if (!pasted) {
-      if (!trim(line.text).starts_with('#')) builder_.skip(line);
+      if (trim(line.text).starts_with('#')) return;
+      // One line of words is a title. Any more may be an event whose count is "n/a".
+      const bool has_words = std::ranges::any_of(line.text, is_letter);
+      if (has_words && (std::exchange(has_title_, true) || !seen_.empty())) {
+        builder_.note_skipped(line);
+      } else {
+        builder_.skip(line);
+      }
       return;
     }
     Entry entry;
@@ -137,6 +145,7 @@ class PastedReader {
 
   CountsBuilder& builder_;
   std::map<std::string, Entry> seen_;
+  bool has_title_ = false;
 };
 
 }  // namespace

@@ -1,8 +1,11 @@
 // perf stat -x. The fields are
 //   [time] [place [cpus] | thread] value unit event [cgroup] [noise%] running percent [metric unit]
 // perf quotes nothing, so with -x, both an event's terms and a decimal comma split a field.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
+#include <string>
 
 #include "base/text.hpp"
 #include "import/formats.hpp"
@@ -13,7 +16,7 @@ namespace {
 using Fields = std::span<const std::string_view>;
 
 std::string_view spanning(std::string_view first, std::string_view last) {
-  return {first.data(), last.data() + last.size()};
+  return {first.begin(), last.end()};
 }
 
 bool is_value_field(std::string_view field) { return !take_value(field).empty() && field.empty(); }
@@ -73,11 +76,18 @@ void take_tail_fields(Fields fields, Entry& entry) {
   }
 }
 
-std::optional<Entry> parse_csv_line(const Line& line, char separator) {
+// The Entry's name points into `name`.
+std::optional<Entry> parse_csv_line(const Line& line, char separator, std::string& name) {
   const std::vector<std::string_view> all = split_fields(line.text, separator);
   Fields fields(all);
   Entry entry;
   entry.line = line.number;
+  if (all.size() == 2 && is_value_field(all[0]) && is_event_name(all[1]) &&
+      all[1].find_first_of(",;|") == std::string_view::npos) {
+    entry.value = all[0];
+    entry.name = all[1];
+    return entry;
+  }
   take_prefix_fields(fields, entry);
   if (fields.size() < 3 || !is_value_field(fields[0])) return std::nullopt;
   entry.value = take_number_field(fields);
@@ -89,7 +99,8 @@ std::optional<Entry> parse_csv_line(const Line& line, char separator) {
   while (slashes % 2 == 1 && last + 1 < fields.size()) {
     slashes += std::ranges::count(fields[++last], '/');
   }
-  split_event_name(spanning(fields[1], fields[last]), entry);
+  name = fmt::format("{}", fmt::join(fields.subspan(1, last), ","));
+  split_event_name(name, entry);
   if (!is_event_name(entry.name)) return std::nullopt;
   take_tail_fields(fields.subspan(last + 1), entry);
   return entry;
@@ -107,7 +118,8 @@ std::optional<char> perf_csv_separator(std::string_view text) {
   for_each_line(text, [&found](const Line& line) {
     for (const char separator : {',', ';', '\t', '|'}) {
       if (found || line.text.find(separator) == std::string_view::npos) continue;
-      const auto entry = parse_csv_line(line, separator);
+      std::string name;
+      const auto entry = parse_csv_line(line, separator, name);
       if (entry && (!entry->percent.empty() || entry->unit.empty())) found = separator;
     }
   });
@@ -118,7 +130,8 @@ void read_perf_csv(std::string_view text, char separator, CountsBuilder& builder
   bool has_times = false;  // then a line without them was cut short, or is not perf's
   for_each_line(text, [&](const Line& line) {
     if (builder.take_run_header(line)) return;
-    const auto entry = parse_csv_line(line, separator);
+    std::string name;
+    const auto entry = parse_csv_line(line, separator, name);
     if (entry && (!has_times || !entry->percent.empty())) {
       has_times = !entry->percent.empty();
       builder.add(*entry);

@@ -93,7 +93,7 @@ void take_unit_and_name(std::string_view rest, bool aligned, Entry& entry) {
   std::string_view after = rest;
   const std::string_view suffix = take_word(after);
   if (suffix.starts_with('[') || suffix.starts_with('(')) {
-    name = {name.data(), suffix.data() + suffix.size()};
+    name = {name.begin(), suffix.end()};
     rest = after;
   }
   split_event_name(name, entry);

@@ -145,7 +145,8 @@ std::optional<long double> read_number(std::string_view text, DecimalMark mark) 
 }
 
 std::optional<long double> read_ungrouped(std::string_view text) {
-  if (text.size() - static_cast<std::size_t>(std::ranges::count_if(text, is_digit)) > 1) {
+  const std::string_view digits = text.substr(0, text.find_first_of("eE"));
+  if (digits.size() - static_cast<std::size_t>(std::ranges::count_if(digits, is_digit)) > 1) {
     return std::nullopt;
   }
   return read_number(text,

@@ -29,7 +29,8 @@ TEST(Pasted, TakesTheWaysPeopleWriteALine) {
         "| event | count |\n|---|---|\n| `ea_core` | 7_364_485_371 |", "- ea_core: 7.364485371e9",
         "\ufeffEnergy on A64FX, run 2\r\nDate: 05.01.2026\r\n\r\nea_core 7364485371 counts # "
         "all\r\n",
-        "7,364,485,371 ea_core", "Title\rea_core: 7364485371\r"}) {
+        "7,364,485,371 ea_core", "count,event\n7364485371,ea_core",
+        "Title\rea_core: 7364485371\r"}) {
     EXPECT_THAT(readings_in(text), ElementsAre("ea_core=7364485371")) << text;
   }
 }
@@ -88,7 +89,9 @@ TEST(Pasted, RefusesWhatItCannotBeSureOf) {
     EXPECT_THAT(refusal_of(text), HasSubstr(message)) << text;
 }
 
-TEST(Pasted, SaysWhichLineWithDigitsItSkipped) {
+TEST(Pasted, SaysWhichLineItSkipped) {
+  EXPECT_THAT(read_counts("event,count\na,n/a\nb,1\n", "f").notes,
+              ElementsAre(HasSubstr("line 2")));
   EXPECT_THAT(read_counts("a: 1\nall loads: 7\n", "f").notes,
               ElementsAre(HasSubstr("line 2, 'all loads: 7'")));
   EXPECT_THAT(read_counts("Counts\n# run 2\na: 1\n", "f").notes, IsEmpty());

@@ -131,6 +131,8 @@ TEST(PerfCsv, ReadsEachOptionalField) {
 }
 
 TEST(PerfCsv, SurvivesASpreadsheet) {
+  EXPECT_THAT(readings_in("5\t\tcpu/event=1\tumask=2/\t500\t5.00E+01\t0.5\n"),
+              ElementsAre("cpu/event=1,umask=2/=5 @50%"));
   EXPECT_THAT(
       readings_in("value;unit;event\r\n0,1;\"1.234.567\";;\"cycles\";500;100;;\r\n;;;;\r\n"),
       ElementsAre("cycles=1234567"));
