@@ -47,7 +47,7 @@ void set_capabilities(std::uint64_t effective, std::uint64_t permitted) {
 
 }  // namespace
 
-void drop_capabilities(const std::vector<std::string>& paths) {
+void drop_capabilities(const std::vector<std::string>& paths, bool counts_tracepoints) {
   constexpr std::uint64_t kCounting = capability_bit(CAP_BPF) | capability_bit(CAP_PERFMON);
   // The runtimes' files, tracefs and powercap belong to root or to the containers' users.
   constexpr std::uint64_t kReading = capability_bit(CAP_DAC_READ_SEARCH);
@@ -58,6 +58,10 @@ void drop_capabilities(const std::vector<std::string>& paths) {
   const auto paranoid =
       parse_number<int>(read_attribute("/proc/sys/kernel/perf_event_paranoid").value_or(""));
   if (paranoid > 2 || (had & kCounting) != kCounting) wanted |= capability_bit(CAP_SYS_ADMIN);
+  // Where tracefs is not mounted, each start mounts a private one to look tracepoints up.
+  if (counts_tracepoints && ::access("/sys/kernel/tracing/events", F_OK) != 0) {
+    wanted |= capability_bit(CAP_SYS_ADMIN);
+  }
 
   // This fails without CAP_SETPCAP, and then no_new_privs alone keeps them from coming back.
   for (unsigned number = 0; number < 64; ++number) ::prctl(PR_CAPBSET_DROP, number, 0, 0, 0);

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <exception>
@@ -178,6 +179,12 @@ std::unique_ptr<ControlSocket> open_control(const std::string& chosen, const std
   }
 }
 
+bool counts_tracepoints(const DaemonOptions& options) {
+  return std::ranges::any_of(live::plan_for(options.counting, {}).events, [](const Event& event) {
+    return !event.counters.empty() && event.counters.front().pmu == "tracepoint";
+  });
+}
+
 std::vector<std::string> written_paths(const DaemonOptions& options) {
   if (options.history.empty()) return {};
   return {options.history, std::filesystem::absolute(options.history).parent_path()};
@@ -194,7 +201,9 @@ void run_daemon(const DaemonOptions& options, int stop) {
   http::Listener listener = http::listen_on(options.listen);
   const auto control = open_control(options.control_folder, listener.address);
   // Before the first counter is opened, so that what works now also works after a pause.
-  if (!options.keep_capabilities) drop_capabilities(written_paths(options));
+  if (!options.keep_capabilities) {
+    drop_capabilities(written_paths(options), counts_tracepoints(options));
+  }
 
   Daemon daemon(options, stop);
   daemon.start_counting();

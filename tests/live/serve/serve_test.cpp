@@ -107,7 +107,7 @@ TEST(Serve, OnlyItsOwnerCanPauseIt) {
 
 TEST(Serve, EveryThreadKeepsOnlyTheCapabilitiesThatCountingNeeds) {
   REQUIRE_ROOT();
-  ServeProcess daemon(counting_calls({}));
+  ServeProcess daemon({"-e", "cpu-clock"});
   // CAP_DAC_READ_SEARCH, CAP_PERFMON and CAP_BPF; and CAP_SYS_ADMIN where nothing less can count.
   const bool paranoid = std::stoi(*read_attribute("/proc/sys/kernel/perf_event_paranoid")) > 2;
   const std::string expected = paranoid ? "000000c000200004" : "000000c000000004";
