@@ -5,6 +5,7 @@ install(DIRECTORY pmu-events DESTINATION ${data})
 # Linux's tables bring their own NOTICE and licence. They are absent if the download was skipped.
 install(DIRECTORY ${PROJECT_BINARY_DIR}/linux-pmu-events/ DESTINATION ${data}/linux-pmu-events
         OPTIONAL)
+install(DIRECTORY packaging/grafana packaging/prometheus DESTINATION ${data})
 install(DIRECTORY packaging/slurm DESTINATION ${data} USE_SOURCE_PERMISSIONS)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES packaging/bpfpmu.service DESTINATION lib/systemd/system)

@@ -13,7 +13,7 @@ spec:
         app.kubernetes.io/name: bpfpmu
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "9464"
+        prometheus.io/port: "9753"
     spec:
       automountServiceAccountToken: false
       nodeSelector:
@@ -25,11 +25,11 @@ spec:
           # Built from packaging/Containerfile. Put your registry's name here.
           image: localhost/bpfpmu:latest
           imagePullPolicy: IfNotPresent
-          args: [serve, --listen, "0.0.0.0:9464", --host-root, /host]
+          args: [serve, --listen, ":9753", --host-root, /host]
           ports:
-            - {name: metrics, containerPort: 9464}
+            - {name: metrics, containerPort: 9753}
           readinessProbe:
-            httpGet: {path: /healthz, port: 9464}
+            httpGet: {path: /healthz, port: 9753}
           resources:
             requests: {cpu: 20m, memory: 64Mi}
             # The kernel's tables count against this too, and grow with the number of CPUs.

@@ -1,0 +1,1 @@
+add_dependencies(${target} man_page)

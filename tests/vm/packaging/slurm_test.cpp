@@ -1,0 +1,118 @@
+// The prologs and epilogs under a real Slurm of one node.
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <fstream>
+#include <memory>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "deployed.hpp"
+
+namespace bpfpmu::test {
+namespace {
+
+constexpr const char* kSlurmConf = R"(ClusterName=test
+SlurmctldHost=guest(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+MailProg=/bin/true
+StateSaveLocation=/var/spool/slurmctld
+ProctrackType=proctrack/cgroup
+JobAcctGatherType=jobacct_gather/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+Prolog=/source/packaging/slurm/*-prolog
+Epilog=/source/packaging/slurm/*-epilog
+NodeName=guest NodeAddr=127.0.0.1 CPUs=4
+PartitionName=all Nodes=guest Default=YES
+)";
+
+class Slurm : public testing::Test {
+ protected:
+  static void SetUpTestSuite() {
+    install_program();
+    // Slurm takes a machine with no address but 127.0.0.1 to have no network.
+    shell(R"(ip address add 127.0.0.2/8 dev lo
+             mkdir -p /etc/slurm /etc/default /var/spool/slurmd /var/spool/slurmctld
+             mkdir /sys/fs/cgroup/memory
+             mount -t cgroup -o memory cgroup /sys/fs/cgroup/memory
+             ln -s cpu,cpuacct /sys/fs/cgroup/cpuacct
+             mkdir -m 777 /home
+             ln -s slurmstepd-wlm /usr/sbin/slurmstepd
+             echo "$1" >/etc/slurm/slurm.conf
+             echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf
+             slurmctld-wlm -L /tmp/slurm.log && slurmd-wlm -L /tmp/slurm.log ||
+               { cat /tmp/slurm.log; exit 1; })",
+          {kSlurmConf});
+    ASSERT_TRUE(in_time([] { return shell("sinfo -h -o %t") == "idle\n"; }));
+  }
+
+  // Runs `script` as a job of the user nobody, in /home.
+  static Words job(const std::string& comment, const std::string& script) {
+    return {"setpriv", "--reuid=65534", "--regid=65534",        "--clear-groups",
+            "srun",    "--chdir=/home", "--comment=" + comment, "sh",
+            "-c",      script};
+  }
+
+  // A job leaves the queue when its epilogs have run.
+  static bool jobs_left(int count) {
+    return in_time([=] { return std::stoi(shell("squeue -h | wc -l")) == count; });
+  }
+
+  void TearDown() override {
+    EXPECT_TRUE(jobs_left(0));
+    EXPECT_EQ(shell("sinfo -h -o %t"), "idle\n") << "the node must not be drained";
+  }
+};
+
+TEST_F(Slurm, AJobThatAsksGetsItsOwnReport) {
+  const Outcome plain = Process(job("other", "echo $SLURM_JOB_ID")).wait();
+  ASSERT_EQ(plain.status, 0) << plain.err;
+  const Outcome asking = Process(job("bpfpmu-report", "echo $SLURM_JOB_ID")).wait();
+  ASSERT_EQ(asking.status, 0) << asking.err;
+  ASSERT_TRUE(jobs_left(0));
+
+  const std::string id(trim(asking.out));
+  const std::string name = "bpfpmu-" + id + "-guest.txt";
+  ASSERT_THAT(list_directory("/home"), testing::ElementsAre(name));
+  struct stat info {};
+  ::stat(("/home/" + name).c_str(), &info);
+  EXPECT_EQ(info.st_uid, 65534U);
+  const std::string report = read_file("/home/" + name, 1U << 20U);
+  std::cout << report;
+  // The job's row, whose first column is the CPUs that it used.
+  EXPECT_THAT(report, testing::ContainsRegex("\njob_" + id + " +[0.]*[1-9]"));
+  EXPECT_THAT(report, testing::HasSubstr("Joules"));
+  EXPECT_THAT(list_directory("/run/bpfpmu-slurm"), testing::Not(testing::Contains("report-" + id)));
+}
+
+int counters_held(const Process& daemon) {
+  return std::stoi(
+      shell("ls -l /proc/$1/fd | grep perf_event | wc -l", {std::to_string(daemon.pid())}));
+}
+
+TEST_F(Slurm, TheDaemonYieldsUntilTheLastJobThatAskedEnds) {
+  const Process daemon(bpfpmu_command({"serve", "--listen", "127.0.0.1:9753"}));
+  ASSERT_TRUE(in_time([] { return !scrape().empty(); })) << daemon.err();
+  ASSERT_GT(counters_held(daemon), 0);
+
+  shell("mkfifo -m 666 /tmp/first /tmp/second");
+  Process first(job("bpfpmu-yield", "echo running; cat /tmp/first"));
+  ASSERT_TRUE(in_time([&] { return !first.out().empty(); })) << first.err();
+  EXPECT_EQ(counters_held(daemon), 0);
+  Process second(job("bpfpmu-yield", "echo running; cat /tmp/second"));
+  ASSERT_TRUE(in_time([&] { return !second.out().empty(); })) << second.err();
+
+  shell(": >/tmp/first");
+  ASSERT_TRUE(jobs_left(1));
+  EXPECT_EQ(counters_held(daemon), 0);
+  shell(": >/tmp/second");
+  ASSERT_TRUE(jobs_left(0));
+  EXPECT_GT(counters_held(daemon), 0);
+}
+
+}  // namespace
+}  // namespace bpfpmu::test
