@@ -131,7 +131,7 @@ void bench_churn() {
   constexpr int kBrief = 100'000;
   const CgroupTree tree;
   const TempDir dir;
-  ServeProcess daemon(four_events(dir, {"--expire", "3s"}));
+  ServeProcess daemon(four_events(dir, {"--expire", "3s", "--max-overhead", "off"}));
   const auto show = [&](const char* when) {
     const Scrape scrape = daemon.scrape();
     fmt::print("churn, {}: {} series, {:.1f} MB resident\n", when, scrape.size(),
@@ -150,11 +150,12 @@ void bench_churn() {
     }).wait();
   });
   show(fmt::format("after {} cgroups in {:.0f} s", kBrief, took_ms / 1000).c_str());
-  for (int scrape = 0; scrape < 5; ++scrape) {
+  // Names are remembered for up to a minute.
+  for (int scrape = 0; scrape < 16; ++scrape) {
     std::this_thread::sleep_for(5s);
     http_get(daemon.address(), "/metrics");
   }
-  show("25 s later");
+  show("80 s later");
   daemon.process().signal(SIGTERM);
   daemon.process().wait();
   std::vector<std::uint64_t> ids;
@@ -165,7 +166,8 @@ void bench_churn() {
     }
   }
   std::ranges::sort(ids);
-  fmt::print("  {} of them are in the history\n", std::unique(ids.begin(), ids.end()) - ids.begin());
+  fmt::print("  {} of them are in the history\n",
+             std::unique(ids.begin(), ids.end()) - ids.begin());
 }
 
 // Counts of the size that hardware events have, with no pattern for the compressor to find.
@@ -198,14 +200,16 @@ void bench_day() {
   const std::string path = dir.path("day");
   const std::int64_t cpu_before = process_cpu_ns();
   write_busy_node(path, 86400, false);
-  fmt::print("day: {:.0f} MB, {:.1f} bytes a row and interval; {:.2f} ms to make, write and merge one\n",
-             static_cast<double>(std::filesystem::file_size(path)) / 1e6, bytes_per_row(path),
-             static_cast<double>(process_cpu_ns() - cpu_before) / 1e6 / 86400);
+  fmt::print(
+      "day: {:.0f} MB, {:.1f} bytes a row and interval; {:.2f} ms to make, write and merge one\n",
+      static_cast<double>(std::filesystem::file_size(path)) / 1e6, bytes_per_row(path),
+      static_cast<double>(process_cpu_ns() - cpu_before) / 1e6 / 86400);
   for (const auto& range : {std::pair{"03:10Z", "03:15Z"}, {"23:30Z", "23:35Z"}}) {
     std::vector<double> times;
     for (int round = 0; round < 7; ++round) {
       times.push_back(ms_for([&] {
-        const Outcome outcome = run_bpfpmu({"report", path, "--from", range.first, "--to", range.second});
+        const Outcome outcome =
+            run_bpfpmu({"report", path, "--from", range.first, "--to", range.second});
         if (outcome.status != 0) throw std::runtime_error(outcome.err);
       }));
     }

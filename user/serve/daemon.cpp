@@ -106,7 +106,8 @@ class Daemon {
       return {200, page_body(page()), "text/plain; version=0.0.4; charset=utf-8"};
     }
     if (path != "/healthz") {
-      return {path == "/" ? 200U : 404U, http::whole_body("bpfpmu serves /metrics and /healthz.\n")};
+      return {path == "/" ? 200U : 404U,
+              http::whole_body("bpfpmu serves /metrics and /healthz.\n")};
     }
     const auto silence = exporter_.silence();
     if (silence > (3 * options_.counting.interval.value()) + 10s) {
@@ -136,7 +137,8 @@ class Daemon {
         const auto shared = std::make_shared<const Frame>(std::move(*frame));
         if (history_) history_->add(shared);
         exporter_.add(shared);
-        if ((since_trim += Nanoseconds(shared->duration_ns)) < kTrimEvery) continue;
+        since_trim += Nanoseconds(shared->duration_ns);
+        if (since_trim < kTrimEvery) continue;
         since_trim = 0s;
         ::malloc_trim(0);
       }
