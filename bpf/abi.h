@@ -47,11 +47,12 @@ struct owner_head {
 };
 #define HEAD_WORDS(grain) ((grain) == GRAIN_CGROUP ? 1U : (grain) == GRAIN_PROCESS ? 5U : 8U)
 
-// One level of a cgroup's path. The record ends with the name's NUL.
+// One level of a cgroup's path. A record may end soon after the name's NUL.
+#define LONGEST_NAME 256
 struct cgroup_name {
   __u64 id;
   __u64 parent;  // 0 for the root
-  char name[256];
+  char name[LONGEST_NAME];
 };
 
 // Which cgroups user space has been told of. A collision only repeats a name.
@@ -114,7 +115,7 @@ struct bank {
 
 // What user space asks of the flush program.
 enum flush_action {
-  FLUSH_RESYNC,   // only look again at who owns the CPU
+  FLUSH_RESYNC,   // close the running slice, and look again at who owns the CPU
   FLUSH_FLIP,     // close the running slice, and go on in the given bank and mode
   FLUSH_RESTART,  // the counters are new: charge nothing, and start in the given bank and mode
 };

@@ -4,14 +4,20 @@
 
 const volatile struct count_settings settings = {};
 
+#define MODE_BUSY (MODE_SAMPLED + 1)
+
+// How often a running task has been moved to another cgroup by someone else.
+__u32 moves;
+
 struct cpu_state {
   struct owner owner;
+  __u64 token;  // of the task that was last seen to get the CPU
   __u32 bank;
   __u32 row;  // the owner's, in that bank
-  __u32 mode;
-  // sched_switch runs with interrupts off, but the other hooks can be interrupted by a flush, and
-  // all of them by a sample.
-  volatile __u32 busy;
+  // A cpu_mode, or MODE_BUSY while a program changes this state. sched_switch runs with interrupts
+  // off, but the other hooks can be interrupted by a flush, and all of them by a sample.
+  volatile __u32 mode;
+  __u32 moves_seen;
   __u64 last[3 * MAX_SLOTS + 1];  // by lane: what the counters read last
 };
 
@@ -49,9 +55,13 @@ static __always_inline struct cpu_state* this_cpu(void) {
   return bpf_map_lookup_elem(&states, &zero);
 }
 
+// `row` is always in range. The verifier is shown that in assembly, because the compiler may check
+// one copy of a number and use another.
 static __always_inline __u64* row_at(struct bank* bank, __u64 row) {
-  KEEP_IN_REGISTER(row);
-  return row < settings.bank_rows ? bank->words + row * settings.row_words : NULL;
+  const __u64 rows = settings.bank_rows;
+  const __u64 words = settings.row_words;
+  asm volatile("if %0 < %1 goto +1; %0 = 0" : "+r"(row) : "r"(rows));
+  return bank->words + row * words;
 }
 
 // The functions below take the grain as an argument, so that the commonest hook can be compiled
@@ -81,7 +91,6 @@ static __noinline __u32 add_row(struct bank* bank, struct cpu_state* state,
     number = ROW_SPILL;
   }
   struct owner* head = (struct owner*)row_at(bank, number);
-  if (!head) return ROW_OTHER;
   copy_owner(head, &state->owner, owner_settings.grain);
   if (is_task(&state->owner)) announce_cgroup(task);
   return number;
@@ -101,7 +110,7 @@ static __always_inline __u32 find_row(struct bank* bank, struct cpu_state* state
     const __u32 number = *entry;
     if (number == 0) break;
     const struct owner* stored = (const struct owner*)row_at(bank, number);
-    if (stored && same_owner(stored, owner, grain)) return number;
+    if (same_owner(stored, owner, grain)) return number;
     if (probe < PROBES) ++entry;
   }
   const __u32 added = add_row(bank, state, task);
@@ -166,10 +175,10 @@ static __always_inline void read_slot(struct cpu_state* state, struct bank* bank
 // Adds what was counted since the last read to the owner's row.
 static __always_inline void charge(struct cpu_state* state, struct bank* bank, __u32 grain) {
   __u64* row = row_at(bank, state->row);
-  if (!row) return;
   __u64* lanes = row + HEAD_WORDS(grain);
   const __u64 slots = settings.slots;
   const __u64 timed = settings.timed_slots;
+  const __u32 clock_lane = settings.clock_lane;
   const __u64 first_counter = bpf_get_smp_processor_id() * (slots + 1);
 
 #pragma unroll
@@ -180,7 +189,7 @@ static __always_inline void charge(struct cpu_state* state, struct bank* bank, _
   for (__u64 slot = UNROLLED_SLOTS; slot < slots; ++slot) {
     read_slot(state, bank, lanes, first_counter, slot, slots, timed);
   }
-  if (settings.clock_lane) {
+  if (clock_lane) {
     const __u64 lane = slots + 2 * timed;
     advance(&lanes[lane], &state->last[lane], bpf_ktime_get_ns());
   }
@@ -190,16 +199,39 @@ static __always_inline void charge(struct cpu_state* state, struct bank* bank, _
   if (__builtin_expect(state->row == ROW_SPILL, 0)) send_spill(state->bank);
 }
 
-// Gives the CPU to `owner`, whose task `next` is, if that is a change.
-static __always_inline int hand_over(const struct task_struct* next, const struct owner* owner,
-                                     __u32 grain) {
-  struct cpu_state* state = this_cpu();
-  if (!state || state->mode != MODE_EXACT || state->busy) return 0;
-  if (same_owner(&state->owner, owner, grain)) return 0;
-  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
-  if (!bank) return 0;
+// Two tasks with the same token have the same owner, and it is cheaper to get than that.
+static __always_inline __u64 token_of(const struct task_struct* task, bool by_cgroup_alone) {
+  if (!by_cgroup_alone) return (__u64)task;
+  return task->pid == 0 ? 0 : (__u64)task->cgroups;
+}
 
-  state->busy = 1;
+static __always_inline __u64 any_token_of(const struct task_struct* task) {
+  return token_of(task, owner_settings.grain == GRAIN_CGROUP && !owner_settings.use_marks);
+}
+
+// The running task is not the one that was last seen to get the CPU. Unless a move explains that,
+// the kernel left a switch out of its tracepoint, as some sandboxes' kernels do. The slice then
+// goes to the task that is found running, and not to the one that is long gone.
+__noinline int catch_up(void) {
+  struct cpu_state* state = this_cpu();
+  if (!state || state->moves_seen != moves) return 0;
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
+  const struct task_struct* current = bpf_get_current_task_btf();
+  const struct owner owner = owner_of(current);
+  const __u32 grain = owner_settings.grain;
+  if (!bank || same_owner(&state->owner, &owner, grain)) return 0;
+  state->owner = owner;
+  state->row = find_row(bank, state, current, grain);
+  return 0;
+}
+
+// Gives the CPU to `owner`, whose task `next` is, if that is a change. The state must be MODE_BUSY.
+static __always_inline void hand_over(struct cpu_state* state, const struct task_struct* next,
+                                      const struct owner* owner, __u32 grain) {
+  if (same_owner(&state->owner, owner, grain)) return;
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
+  if (!bank) return;
+
   // The start is taken off now and the end added below, so that the verifier has one path between.
   if (__builtin_expect(++bank->handovers % TIMING_STRIDE == 0, 0)) {
     bank->timed_ns -= bpf_ktime_get_ns();
@@ -210,34 +242,56 @@ static __always_inline int hand_over(const struct task_struct* next, const struc
   if (__builtin_expect(bank->handovers % TIMING_STRIDE == 0, 0)) {
     bank->timed_ns += bpf_ktime_get_ns();
   }
-  state->busy = 0;
+}
+
+// `previous` is null if the running task stays, and only its owner may have changed.
+static __noinline int hand_over_to_task(const struct task_struct* previous,
+                                        const struct task_struct* next) {
+  struct cpu_state* state = this_cpu();
+  if (!state || state->mode != MODE_EXACT) return 0;
+  state->mode = MODE_BUSY;
+  if (previous && state->token != (__u64)previous) catch_up();
+  state->token = any_token_of(next);
+  const struct owner owner = owner_of(next);
+  hand_over(state, next, &owner, owner_settings.grain);
+  state->mode = MODE_EXACT;
   return 0;
 }
 
-static __noinline int hand_over_to(const struct task_struct* next) {
-  const struct owner owner = owner_of(next);
-  return hand_over(next, &owner, owner_settings.grain);
+// Apart from its caller, which then saves no registers to find that there is nothing to do.
+static __noinline int hand_over_to_cgroup(__u64 previous_token, __u64 next_token,
+                                          const struct task_struct* next) {
+  struct cpu_state* state = this_cpu();
+  if (!state || state->mode != MODE_EXACT) return 0;
+  state->mode = MODE_BUSY;
+  const __u64 expected = state->token;
+  state->token = next_token;
+  if (__builtin_expect(expected != previous_token, 0)) catch_up();
+  const struct owner owner = {.cgroup = next->pid == 0 ? OWNER_IDLE : cgroup_of(next)->kn->id};
+  hand_over(state, next, &owner, GRAIN_CGROUP);
+  state->mode = MODE_EXACT;
+  return 0;
 }
 
 // For rows by cgroup with no marks. The idle task shares the root cgroup's css_set.
 SEC("tp_btf/sched_switch")
 int switch_cgroups(__u64* arguments) {
-  const struct task_struct* previous = (const struct task_struct*)arguments[1];
   const struct task_struct* next = (const struct task_struct*)arguments[2];
-  struct owner owner = {.cgroup = OWNER_IDLE};
-  if (next->pid != 0) {
-    if (previous->cgroups == next->cgroups && previous->pid != 0) return 0;
-    owner.cgroup = cgroup_of(next)->kn->id;
-  }
-  return hand_over(next, &owner, GRAIN_CGROUP);
+  const __u64 previous_token = token_of((const struct task_struct*)arguments[1], true);
+  const __u64 next_token = token_of(next, true);
+  if (previous_token == next_token) return 0;
+  return hand_over_to_cgroup(previous_token, next_token, next);
 }
 
 SEC("tp_btf/sched_switch")
-int switch_tasks(__u64* arguments) { return hand_over_to((const struct task_struct*)arguments[2]); }
+int switch_tasks(__u64* arguments) {
+  return hand_over_to_task((const struct task_struct*)arguments[1],
+                           (const struct task_struct*)arguments[2]);
+}
 
 // Attached after mark_exec, so that a COMMAND is counted from its exec.
 SEC("tp_btf/sched_process_exec")
-int after_exec(__u64* arguments) { return hand_over_to(bpf_get_current_task_btf()); }
+int after_exec(__u64* arguments) { return hand_over_to_task(NULL, bpf_get_current_task_btf()); }
 
 // A task that is moved while it runs changes its CPU's owner with no switch. Counters can only be
 // read on their own CPU, so for any task but the current one, user space is asked to go there.
@@ -247,10 +301,11 @@ int after_move(__u64* arguments) {
   const struct task_struct* current = bpf_get_current_task_btf();
   const bool with_threads = (__u8)arguments[3] && moved->signal->nr_threads > 1;
   if (with_threads || (moved->pid != current->pid && moved->__state == 0)) {
+    ++moves;
     __u64 cpu = with_threads ? ALL_CPUS : moved->wake_cpu;
     bpf_ringbuf_output(&spill, &cpu, sizeof cpu, 0);
   }
-  return hand_over_to(current);
+  return hand_over_to_task(NULL, current);
 }
 
 // Run on each CPU by user space, with an action, a bank and a mode. Without it, a task that never
@@ -259,17 +314,18 @@ SEC("raw_tp")
 int flush(__u64* arguments) {
   struct cpu_state* state = this_cpu();
   if (!state) return 0;
-  if (state->busy) return FLUSH_AGAIN;
-  const struct task_struct* current = bpf_get_current_task_btf();
-  const struct owner owner = owner_of(current);
-  const __u32 grain = owner_settings.grain;
+  __u32 mode = state->mode;
+  if (mode == MODE_BUSY) return FLUSH_AGAIN;
   const __u64 action = arguments[0];
-  if (action == FLUSH_RESYNC &&
-      (state->mode != MODE_EXACT || same_owner(&state->owner, &owner, grain))) {
-    return 0;
-  }
+  if (action == FLUSH_RESYNC && mode != MODE_EXACT) return 0;
 
-  state->busy = 1;
+  state->mode = MODE_BUSY;
+  const __u32 grain = owner_settings.grain;
+  const struct task_struct* current = bpf_get_current_task_btf();
+  const __u64 token = any_token_of(current);
+  if (action == FLUSH_FLIP && mode == MODE_EXACT && state->token != token) catch_up();
+  state->token = token;
+  state->moves_seen = moves;
   if (action == FLUSH_RESTART) {
     // The first readings go to the bank that is not in use, which user space then clears.
     state->bank = arguments[1] ^ 1;
@@ -289,13 +345,12 @@ int flush(__u64* arguments) {
 
   if (action != FLUSH_RESYNC) {
     state->bank = arguments[1];
-    state->mode = arguments[2];
+    mode = arguments[2];
   }
   bank = bpf_map_lookup_elem(&banks, &state->bank);
-  state->owner = owner;
-  state->row =
-      bank && state->mode == MODE_EXACT ? find_row(bank, state, current, grain) : ROW_WHOLE_CPU;
-  state->busy = 0;
+  state->owner = owner_of(current);
+  state->row = bank && mode == MODE_EXACT ? find_row(bank, state, current, grain) : ROW_WHOLE_CPU;
+  state->mode = mode;
   return 0;
 }
 
@@ -303,8 +358,8 @@ int flush(__u64* arguments) {
 SEC("perf_event")
 int sample(void* context) {
   struct cpu_state* state = this_cpu();
-  if (!state || state->mode != MODE_SAMPLED || state->busy) return 0;
-  state->busy = 1;
+  if (!state || state->mode != MODE_SAMPLED) return 0;
+  state->mode = MODE_BUSY;
   struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
   if (bank) {
     const struct task_struct* current = bpf_get_current_task_btf();
@@ -314,13 +369,13 @@ int sample(void* context) {
     __u64* row = row_at(bank, number);
     __u64 slot = bpf_get_attach_cookie(context);
     KEEP_IN_REGISTER(slot);
-    if (row && slot < settings.slots) {
+    if (slot < settings.slots) {
       ++row[HEAD_WORDS(grain) + slot];
       ++bank->handovers;
       copy_names((struct owner_head*)row, current);
       if (number == ROW_SPILL) send_spill(state->bank);
     }
   }
-  state->busy = 0;
+  state->mode = MODE_SAMPLED;
   return 0;
 }

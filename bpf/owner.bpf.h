@@ -96,6 +96,21 @@ static __always_inline void copy_names(struct owner_head* head, const struct tas
   bpf_probe_read_kernel(head->thread_name, sizeof head->thread_name, task->comm);
 }
 
+#define SHORT_NAME 48
+
+static __always_inline bool send_name(__u64 id, __u64 parent, const char* name, const __u32 room) {
+  struct cgroup_name* record =
+      bpf_ringbuf_reserve(&cgroup_names, __builtin_offsetof(struct cgroup_name, name) + room, 0);
+  if (!record) return false;
+  record->id = id;
+  record->parent = parent;
+  bpf_probe_read_kernel_str(record->name, room, name);
+  bpf_ringbuf_submit(record, 0);
+  // Keeps the compiler from merging calls, whose sizes must stay constants for the verifier.
+  asm volatile("" ::"i"(room));
+  return true;
+}
+
 // Sends one level's name. Gives 1 if it was new.
 __noinline int announce_level(__u64 address) {
   const struct cgroup* cgroup = (const struct cgroup*)address;
@@ -106,15 +121,16 @@ __noinline int announce_level(__u64 address) {
   const __u64 slot = id * GOLDEN_RATIO >> (64 - ANNOUNCED_BITS);
   if (!ids || ids->low_bits[slot] == (__u32)id) return 0;
 
-  struct cgroup_name record = {.id = id};
-  const struct cgroup_subsys_state* parent = BPF_CORE_READ(cgroup, self.parent);
-  if (parent) record.parent = BPF_CORE_READ(parent, cgroup, kn, id);
-  const long length =
-      bpf_probe_read_kernel_str(record.name, sizeof record.name, BPF_CORE_READ(node, name));
-  __u64 size = __builtin_offsetof(struct cgroup_name, name) + length;
-  KEEP_IN_REGISTER(size);
-  if (length <= 0 || size > sizeof record) return 0;
-  if (bpf_ringbuf_output(&cgroup_names, &record, size, 0) != 0) return 0;
+  const struct cgroup_subsys_state* above = BPF_CORE_READ(cgroup, self.parent);
+  const __u64 parent = above ? BPF_CORE_READ(above, cgroup, kn, id) : 0;
+  const char* name = BPF_CORE_READ(node, name);
+  // The longest name would not fit the BPF stack beside the callers', so it is read into the ring.
+  char start[SHORT_NAME];
+  const bool is_short = bpf_probe_read_kernel_str(start, sizeof start, name) < SHORT_NAME;
+  if (!(is_short ? send_name(id, parent, name, SHORT_NAME)
+                 : send_name(id, parent, name, LONGEST_NAME))) {
+    return 0;
+  }
   ids->low_bits[slot] = id;
   return 1;
 }

@@ -122,8 +122,19 @@ std::uint64_t CpuInterval::total(std::uint32_t lane, bool sampled) const {
   return sum;
 }
 
+bool CpuInterval::has_failed_reads() const {
+  for (std::size_t slot = 0; slot < states.size(); ++slot) {
+    if (states[slot].open && bank.header->failed[slot] != 0) return true;
+  }
+  return false;
+}
+
 void decode_exact(const CpuInterval& interval, Owners& owners, FrameBuilder& builder) {
   for (const std::uint64_t* row : interval.bank.owned) {
+    // A row is made when its owner gets the CPU, and its slice may have gone to another after all.
+    const bool unused = std::all_of(interval.lanes(row), row + interval.layout.row_words(),
+                                    [](std::uint64_t lane) { return lane == 0; });
+    if (unused && !interval.has_failed_reads()) continue;
     const std::uint32_t index = row_for(interval, row, owners, builder);
     add_cells(interval, row, builder.frame().cells_of(index));
   }

@@ -27,14 +27,6 @@ bool stood_still(const CpuInterval& interval, const CpuLoad& load) {
   return false;
 }
 
-std::uint64_t failed_slots(const CpuInterval& interval) {
-  std::uint64_t failed = 0;
-  for (std::size_t slot = 0; slot < interval.states.size(); ++slot) {
-    failed += interval.states[slot].open && interval.bank.header->failed[slot] != 0 ? 1 : 0;
-  }
-  return failed;
-}
-
 }  // namespace
 
 TaskCounters::TaskCounters(const Schema& schema, Owners& owners, const Cap& cap)
@@ -115,14 +107,13 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
     load.totals.push_back(interval.total(slot, load.sampled));
   }
 
-  const std::uint64_t failed = failed_slots(interval);
+  const bool failed = interval.has_failed_reads() || stood_still(interval, load);
   builder.frame().health += Health{.spilled = header.spilled,
                                    .unattributed = header.unattributed,
-                                   .failed_reads = failed,
+                                   .failed_reads = failed ? 1U : 0U,
                                    .switches = load.sampled ? 0 : header.handovers};
-  const bool broken = offline || failed > 0 || stood_still(interval, load);
   tables_.clear_closed_bank(cpu.number, offline);
-  if (broken) cpu.counters.reset();
+  if (offline || failed) cpu.counters.reset();
   return load;
 }
 

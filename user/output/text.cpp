@@ -217,7 +217,8 @@ std::string Page::footnotes() const {
                                 table.health.unattributed));
   }
   if (table.health.failed_reads > 0) {
-    lines.push_back(fmt::format("{} counters could not be read", table.health.failed_reads));
+    lines.push_back(
+        fmt::format("counters could not be read on {} occasions", table.health.failed_reads));
   }
   std::string out;
   for (const std::string& line : lines) out += printable(line) + '\n';

@@ -34,6 +34,13 @@ double total_of(const JsonRows& rows, const std::string& event) {
   return sum_of(rows_where(rows, "kind", "total"), event);
 }
 
+double health_of(const JsonRows& rows, const std::string& field) {
+  double sum = 0;
+  for (const Json& total : rows_where(rows, "kind", "total"))
+    sum += total["health"][field].get<double>();
+  return sum;
+}
+
 void run_in(const CgroupTree& tree, const std::string& name, const std::function<void()>& work) {
   const Outcome outcome = Process([&] {
                             tree.enter(name);
@@ -92,7 +99,8 @@ TEST(Counting, RowsAddUpToTheTotalOfAPlainRead) {
     EXPECT_LE(total_of(rows, "page-faults"), after_end - before_start) << by;
     EXPECT_EQ(total_of(rows, kRareCall), 777) << by;
     double seconds = 0;
-    for (const Json& total : rows_where(rows, "kind", "total")) seconds += total["seconds"].get<double>();
+    for (const Json& total : rows_where(rows, "kind", "total"))
+      seconds += total["seconds"].get<double>();
     const double all_cpus = 1e9 * seconds * static_cast<double>(::sysconf(_SC_NPROCESSORS_ONLN));
     EXPECT_NEAR(total_of(rows, "cpu-clock"), all_cpus, 0.002 * all_cpus) << by;
   }
@@ -171,7 +179,10 @@ TEST(Counting, FiveThousandShortProcessesAreNamedAndCounted) {
     for (int i = 0; i < 5000; ++i) short_process(3);
   });
   std::map<int, double> calls;
-  for (const Json& row : rows_where(watch.finish(), "name", "brief")) {
+  const JsonRows rows = watch.finish();
+  EXPECT_EQ(health_of(rows, "failed_reads"), 0);
+  EXPECT_EQ(total_of(rows, kRareCall), 15'000);
+  for (const Json& row : rows_where(rows, "name", "brief")) {
     if (const double made = sum_of({row}, kRareCall); made > 0) calls[row["pid"]] += made;
   }
   EXPECT_EQ(calls.size(), 5000);
@@ -210,7 +221,8 @@ TEST(Counting, DeepTreesAreNamedAndRolledUp) {
   std::map<int, std::string> names;
   for (const int depth : {20, 50}) {
     std::string& name = names[depth] = std::to_string(depth);
-    for (int level = 1; level < depth; ++level) name += fmt::format("/level{}", level);
+    for (int level = 2; level < depth; ++level) name += fmt::format("/level{}", level);
+    name += "/" + std::string(255, 'x');
     tree.create(name);
     run_in(tree, name, [&] { make_rare_calls(depth); });
   }
@@ -275,12 +287,6 @@ void crowd_of_threads(int rounds) {
   }
 }
 
-double health_of(const JsonRows& rows, const std::string& field) {
-  double sum = 0;
-  for (const Json& total : rows_where(rows, "kind", "total")) sum += total["health"][field].get<double>();
-  return sum;
-}
-
 TEST(Counting, AFullTableSpillsAndLosesNoOwner) {
   REQUIRE_ROOT();
   Watch watch({"-e", kRareCall, "--by", "thread", "-I", "1s"});
@@ -336,7 +342,8 @@ TEST(Counting, AFailedReadAddsNothingAndCountingResumes) {
   EXPECT_EQ(sum_of(totals, kRareCall, "raw"), 49);
   EXPECT_LT(sum_of(totals, "page-faults", "raw"), 1e8);
   for (const char* event : {"page-faults", kRareCall}) {
-    EXPECT_TRUE(row_where(rows, "cgroup", tree.path())["events"][event]["count"].is_null()) << event;
+    EXPECT_TRUE(row_where(rows, "cgroup", tree.path())["events"][event]["count"].is_null())
+        << event;
   }
 }
 

@@ -105,9 +105,9 @@ TEST(Instructions, AddedToASwitch) {
 
   fmt::print("empty hook {}, four bare reads {}, bpfpmu within a cgroup {}, across cgroups {}\n",
              empty, reads_alone, within, across);
-  // The targets, 30 more than an empty hook of 100, and 1,375, as ratios.
-  EXPECT_LE(within / empty, 1.30);
-  EXPECT_LE(across / reads_alone, 1.5);
+  // The targets, 30 more than an empty hook of 102 and 1,375 beside bare reads of 1,058, as ratios.
+  EXPECT_LE(within / empty, 132.0 / 102);
+  EXPECT_LE(across / reads_alone, 1375.0 / 1058);
 }
 
 }  // namespace
