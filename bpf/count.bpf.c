@@ -18,7 +18,8 @@ struct cpu_state {
   // off, but the other hooks can be interrupted by a flush, and all of them by a sample.
   volatile __u32 mode;
   __u32 moves_seen;
-  __u64 last[3 * MAX_SLOTS + 1];  // by lane: what the counters read last
+  __u64 last_clock;
+  __u64 last[3 * MAX_SLOTS];  // by lane: what the counters read last
 };
 
 struct {
@@ -144,54 +145,60 @@ __noinline int send_spill(__u32 bank_number) {
 }
 
 static __always_inline void advance(__u64* lane, __u64* last, __u64 now) {
-  *lane += now - *last;
+  const __u64 before = *last;
   *last = now;
+  *lane += now - before;
 }
 
-// A failed read adds nothing. The verifier knows the settings, and drops the branches not taken.
-static __always_inline void read_slot(struct cpu_state* state, struct bank* bank, __u64* lanes,
-                                      __u64 first_counter, __u64 slot, __u64 slots, __u64 timed) {
-  if (slot >= timed) {
-    const __u64 value = bpf_perf_event_read(&counters, first_counter + slot);
-    if (__builtin_expect(value >= (__u64)-MAX_ERRNO, 0)) {
-      bank->failed[slot] = 1;
-    } else {
-      advance(&lanes[slot], &state->last[slot], value);
-    }
-    return;
+// A failed read adds nothing, here and in charge().
+static __always_inline void read_count(__u64 counter, __u64* lane, __u64* last,
+                                       __u8* volatile* failed, __u64 i) {
+  const __u64 value = bpf_perf_event_read(&counters, counter + i);
+  if (__builtin_expect(value >= (__u64)-MAX_ERRNO, 0)) {
+    (*failed)[i] = 1;
+  } else {
+    advance(lane + i, last + i, value);
   }
-  // A kernel that refuses this helper is given no timed slots.
-  struct bpf_perf_event_value value;
-  if (bpf_perf_event_read_value(&counters, first_counter + slot, &value, sizeof value) != 0) {
-    bank->failed[slot] = 1;
-    return;
-  }
-  const __u64 times = slots + 2 * slot;
-  advance(&lanes[slot], &state->last[slot], value.counter);
-  advance(&lanes[times], &state->last[times], value.enabled);
-  advance(&lanes[times + 1], &state->last[times + 1], value.running);
 }
 
-// Adds what was counted since the last read to the owner's row.
+// Adds what was counted since the last read to the owner's row. The verifier knows the settings,
+// and drops the branches that are not taken.
 static __always_inline void charge(struct cpu_state* state, struct bank* bank, __u32 grain) {
   __u64* row = row_at(bank, state->row);
-  __u64* lanes = row + HEAD_WORDS(grain);
+  if (settings.clock_lane)
+    advance(row + settings.row_words - 1, &state->last_clock, bpf_ktime_get_ns());
   const __u64 slots = settings.slots;
   const __u64 timed = settings.timed_slots;
-  const __u32 clock_lane = settings.clock_lane;
-  const __u64 first_counter = bpf_get_smp_processor_id() * (slots + 1);
+  __u64* lane = row + HEAD_WORDS(grain);
+  __u64* last = state->last;
+  __u64 counter = bpf_get_smp_processor_id() * (slots + 1);
 
+  // A kernel that refuses this helper is given no timed slots.
+#pragma nounroll
+  for (__u64 slot = 0; slot < timed; ++slot, ++counter, ++lane, ++last) {
+    struct bpf_perf_event_value value;
+    if (bpf_perf_event_read_value(&counters, counter, &value, sizeof value) != 0) {
+      bank->failed[slot] = 1;
+      continue;
+    }
+    const __u64 to_times = slots + slot;
+    advance(lane, last, value.counter);
+    advance(lane + to_times, last + to_times, value.enabled);
+    advance(lane + to_times + 1, last + to_times + 1, value.running);
+  }
+
+  const __u64 untimed = slots - timed;
+  __u8* volatile failed = bank->failed + timed;  // on the stack, to leave the registers free
+  KEEP_IN_REGISTER(lane);
+  KEEP_IN_REGISTER(last);
+  KEEP_IN_REGISTER(counter);
 #pragma unroll
-  for (__u64 slot = 0; slot < UNROLLED_SLOTS; ++slot) {
-    if (slot < slots) read_slot(state, bank, lanes, first_counter, slot, slots, timed);
+  for (__u64 i = 0; i < UNROLLED_SLOTS; ++i) {
+    if (i < untimed) read_count(counter, lane, last, &failed, i);
   }
 #pragma nounroll
-  for (__u64 slot = UNROLLED_SLOTS; slot < slots; ++slot) {
-    read_slot(state, bank, lanes, first_counter, slot, slots, timed);
-  }
-  if (clock_lane) {
-    const __u64 lane = slots + 2 * timed;
-    advance(&lanes[lane], &state->last[lane], bpf_ktime_get_ns());
+  for (__u64 i = UNROLLED_SLOTS; i < untimed; ++i) {
+    read_count(counter, lane, last, &failed, i);
   }
 
   // Names are taken at the end of a slice, so that they follow an exec.
@@ -199,14 +206,15 @@ static __always_inline void charge(struct cpu_state* state, struct bank* bank, _
   if (__builtin_expect(state->row == ROW_SPILL, 0)) send_spill(state->bank);
 }
 
-// Two tasks with the same token have the same owner, and it is cheaper to get than that.
-static __always_inline __u64 token_of(const struct task_struct* task, bool by_cgroup_alone) {
-  if (!by_cgroup_alone) return (__u64)task;
-  return task->pid == 0 ? 0 : (__u64)task->cgroups;
+// Null for the idle task, which shares the root cgroup's set.
+static __always_inline const struct css_set* set_of(const struct task_struct* task) {
+  return task->pid == 0 ? NULL : task->cgroups;
 }
 
-static __always_inline __u64 any_token_of(const struct task_struct* task) {
-  return token_of(task, owner_settings.grain == GRAIN_CGROUP && !owner_settings.use_marks);
+// Two tasks with the same token have the same owner, and it is cheaper to get than that.
+static __always_inline __u64 token_of(const struct task_struct* task) {
+  const bool by_cgroup_alone = owner_settings.grain == GRAIN_CGROUP && !owner_settings.use_marks;
+  return by_cgroup_alone ? (__u64)set_of(task) : (__u64)task;
 }
 
 // The running task is not the one that was last seen to get the CPU. Unless a move explains that,
@@ -250,8 +258,8 @@ static __noinline int hand_over_to_task(const struct task_struct* previous,
   struct cpu_state* state = this_cpu();
   if (!state || state->mode != MODE_EXACT) return 0;
   state->mode = MODE_BUSY;
-  if (previous && state->token != (__u64)previous) catch_up();
-  state->token = any_token_of(next);
+  if (previous && state->token != token_of(previous)) catch_up();
+  state->token = token_of(next);
   const struct owner owner = owner_of(next);
   hand_over(state, next, &owner, owner_settings.grain);
   state->mode = MODE_EXACT;
@@ -259,28 +267,28 @@ static __noinline int hand_over_to_task(const struct task_struct* previous,
 }
 
 // Apart from its caller, which then saves no registers to find that there is nothing to do.
-static __noinline int hand_over_to_cgroup(__u64 previous_token, __u64 next_token,
+static __noinline int hand_over_to_cgroup(__u64 previous_token, const struct css_set* set,
                                           const struct task_struct* next) {
   struct cpu_state* state = this_cpu();
   if (!state || state->mode != MODE_EXACT) return 0;
   state->mode = MODE_BUSY;
   const __u64 expected = state->token;
-  state->token = next_token;
+  state->token = (__u64)set;
   if (__builtin_expect(expected != previous_token, 0)) catch_up();
-  const struct owner owner = {.cgroup = next->pid == 0 ? OWNER_IDLE : cgroup_of(next)->kn->id};
+  const struct owner owner = {.cgroup = set ? set->dfl_cgrp->kn->id : OWNER_IDLE};
   hand_over(state, next, &owner, GRAIN_CGROUP);
   state->mode = MODE_EXACT;
   return 0;
 }
 
-// For rows by cgroup with no marks. The idle task shares the root cgroup's css_set.
+// The commonest case: rows by v2 cgroup, with no marks.
 SEC("tp_btf/sched_switch")
 int switch_cgroups(__u64* arguments) {
   const struct task_struct* next = (const struct task_struct*)arguments[2];
-  const __u64 previous_token = token_of((const struct task_struct*)arguments[1], true);
-  const __u64 next_token = token_of(next, true);
-  if (previous_token == next_token) return 0;
-  return hand_over_to_cgroup(previous_token, next_token, next);
+  const __u64 previous_token = (__u64)set_of((const struct task_struct*)arguments[1]);
+  const struct css_set* set = set_of(next);
+  if (previous_token == (__u64)set) return 0;
+  return hand_over_to_cgroup(previous_token, set, next);
 }
 
 SEC("tp_btf/sched_switch")
@@ -322,7 +330,7 @@ int flush(__u64* arguments) {
   state->mode = MODE_BUSY;
   const __u32 grain = owner_settings.grain;
   const struct task_struct* current = bpf_get_current_task_btf();
-  const __u64 token = any_token_of(current);
+  const __u64 token = token_of(current);
   if (action == FLUSH_FLIP && mode == MODE_EXACT && state->token != token) catch_up();
   state->token = token;
   state->moves_seen = moves;
@@ -330,7 +338,7 @@ int flush(__u64* arguments) {
     // The first readings go to the bank that is not in use, which user space then clears.
     state->bank = arguments[1] ^ 1;
     state->row = ROW_OTHER;
-    const __u32 lanes = settings.row_words - HEAD_WORDS(grain);
+    const __u32 lanes = settings.slots + 2 * settings.timed_slots;
 #pragma nounroll
     for (__u32 lane = 0; lane < lanes; ++lane) ((volatile __u64*)state->last)[lane] = 0;
   }

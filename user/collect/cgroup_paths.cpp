@@ -81,8 +81,12 @@ void CgroupPaths::search_mount() {
 
 bool CgroupPaths::end_interval() {
   constexpr std::size_t kSpare = 1024;
+  constexpr std::size_t kOldAge = 10;
   searched_ = false;
+  // Whatever was made before the last change of generation has been looked up long since.
+  if (++intervals_ == kOldAge) old_ = decltype(old_)();
   if (young_.size() <= std::exchange(lookups_, 0) + kSpare) return false;
+  intervals_ = 0;
   old_ = std::exchange(young_, {});
   return true;
 }

@@ -39,6 +39,7 @@ class CgroupPaths {
   std::unordered_map<std::uint64_t, Level> young_;
   std::unordered_map<std::uint64_t, Level> old_;  // not used since the last change of generation
   std::size_t lookups_ = 0;                       // in this interval
+  std::size_t intervals_ = 0;                     // since the last change of generation
   bool searched_ = false;
 };
 

@@ -42,7 +42,7 @@ CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample)
 
 CpuCounters::~CpuCounters() {
   for (std::uint32_t slot = 0; slot < events_.size(); ++slot) {
-    if (events_[slot]) tables_->set_counter(slot, cpu_, -1);
+    if (events_[slot]) tables_->release_counter(slot, cpu_);
   }
 }
 

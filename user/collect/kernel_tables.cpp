@@ -34,11 +34,11 @@ KernelTables::KernelTables(const Schema& schema, Owners& owners, bool may_sample
       layout_(make_layout(schema, std::getenv("BPFPMU_NO_READ_VALUE") == nullptr)),
       skeleton_(nullptr, nullptr),
       moved_(open_.size()) {
-  int error = load(schema, owners, may_sample);
+  int error = load(owners, may_sample);
   if (error != 0 && layout_.timed_slots > 0) {
     // Some kernels (6.12.122) refuse bpf_perf_event_read_value, though libbpf's probe finds it.
     layout_ = make_layout(schema, false);
-    error = load(schema, owners, may_sample);
+    error = load(owners, may_sample);
   }
   if (error != 0) throw_bpf_error("load the BPF programs", error);
 
@@ -53,7 +53,7 @@ KernelTables::KernelTables(const Schema& schema, Owners& owners, bool may_sample
 
 KernelTables::~KernelTables() = default;
 
-int KernelTables::load(const Schema& schema, Owners& owners, bool may_sample) {
+int KernelTables::load(Owners& owners, bool may_sample) {
   skeleton_ = open_skeleton<count_bpf>();
   const count_settings settings{.slots = layout_.size(),
                                 .timed_slots = layout_.timed_slots,
@@ -73,7 +73,9 @@ int KernelTables::load(const Schema& schema, Owners& owners, bool may_sample) {
   bpf_map__set_max_entries(maps.spill, kSpillBytes);
 
   const auto& programs = skeleton_->progs;
-  const bool by_cgroup_alone = schema.grain == Grain::Cgroup && owners.targets().all();
+  const owner_settings& owner = skeleton_->rodata->owner_settings;
+  const bool by_cgroup_alone =
+      owner.grain == GRAIN_CGROUP && owner.use_marks == 0 && owner.hierarchy == HIERARCHY_V2;
   switch_program_ = by_cgroup_alone ? programs.switch_cgroups : programs.switch_tasks;
   bpf_program__set_autoload(programs.switch_cgroups, by_cgroup_alone);
   bpf_program__set_autoload(programs.switch_tasks, !by_cgroup_alone);
@@ -82,15 +84,20 @@ int KernelTables::load(const Schema& schema, Owners& owners, bool may_sample) {
   return -count_bpf::load(skeleton_.get());
 }
 
+std::uint32_t KernelTables::counter_key(std::uint32_t slot, int cpu) const {
+  return (static_cast<std::uint32_t>(cpu) * (layout_.size() + 1)) + slot;
+}
+
 void KernelTables::set_counter(std::uint32_t slot, int cpu, int fd) {
-  const auto key = (static_cast<std::uint32_t>(cpu) * (layout_.size() + 1)) + slot;
-  const int map = bpf_map__fd(skeleton_->maps.counters);
-  // The map holds a reference of its own, so closing the descriptor would not stop the counter.
-  if (fd < 0) {
-    bpf_map_delete_elem(map, &key);
-  } else if (bpf_map_update_elem(map, &key, &fd, BPF_ANY) != 0) {
+  const std::uint32_t key = counter_key(slot, cpu);
+  if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.counters), &key, &fd, BPF_ANY) != 0) {
     throw_bpf_error("hand a counter to BPF", errno);
   }
+}
+
+void KernelTables::release_counter(std::uint32_t slot, int cpu) {
+  const std::uint32_t key = counter_key(slot, cpu);
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.counters), &key);
 }
 
 void KernelTables::hook_switches(bool on) {

@@ -13,7 +13,7 @@
 #include "collect/layout.hpp"
 #include "collect/owners.hpp"
 
-struct count_bpf;
+struct count_bpf;  // NOLINT(readability-identifier-naming): bpftool's name
 
 namespace bpfpmu::collect {
 
@@ -34,8 +34,10 @@ class KernelTables {
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
-  // The slot after the layout's last is the watch counter. A negative `fd` lets the counter go.
+  // The slot after the layout's last is the watch counter.
   void set_counter(std::uint32_t slot, int cpu, int fd);
+  // The map holds a reference of its own, so closing a descriptor does not stop its counter.
+  void release_counter(std::uint32_t slot, int cpu);
   void hook_switches(bool on);
   [[nodiscard]] Link sample_on(int event_fd, std::uint32_t slot) const;
 
@@ -60,7 +62,8 @@ class KernelTables {
     std::vector<std::uint64_t> words;
   };
 
-  int load(const Schema& schema, Owners& owners, bool may_sample);
+  int load(Owners& owners, bool may_sample);
+  [[nodiscard]] std::uint32_t counter_key(std::uint32_t slot, int cpu) const;
   bool flush(int cpu, flush_action action, cpu_mode mode);
   [[nodiscard]] std::uint32_t closed_number(int cpu, bool offline) const;
   [[nodiscard]] bank& bank_at(std::uint32_t number) const;

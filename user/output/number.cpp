@@ -24,8 +24,10 @@ std::string format_number(double number) {
 std::string format_compact(double number) {
   if (number == 0) return "0";
   std::string_view prefixes = " kMGTPE";
-  for (; std::abs(number) >= 999.5 && prefixes.size() > 1; number /= 1000)
+  while (std::abs(number) >= 999.5 && prefixes.size() > 1) {
+    number /= 1000;
     prefixes.remove_prefix(1);
+  }
   const double size = std::abs(number);
   if (size < 0.005) return number < 0 ? "-0.00" : "<0.01";
   return fmt::format("{:.{}f}{}", number,

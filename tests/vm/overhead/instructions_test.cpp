@@ -105,8 +105,9 @@ TEST(Instructions, AddedToASwitch) {
 
   fmt::print("empty hook {}, four bare reads {}, bpfpmu within a cgroup {}, across cgroups {}\n",
              empty, reads_alone, within, across);
-  // The targets, 30 more than an empty hook of 102 and 1,375 beside bare reads of 1,058, as ratios.
-  EXPECT_LE(within / empty, 132.0 / 102);
+  // The references move by a few instructions with the addresses of each boot. Beside bare reads of
+  // 1,058, these are 30 more than an empty hook, and 1,375.
+  EXPECT_LE((within - empty) / reads_alone, 30.0 / 1058);
   EXPECT_LE(across / reads_alone, 1375.0 / 1058);
 }
 
