@@ -30,7 +30,7 @@ using namespace std::chrono_literals;
   }
   std::uint64_t result = 0;
   // Two calls that the compiler cannot merge.
-  if ((path >> static_cast<unsigned>(depth) & 1U) != 0) {
+  if ((path >> static_cast<unsigned>(depth) & 1U) != 0) {  // NOLINT(bugprone-branch-clone)
     result = wander(path, depth - 1);
     asm volatile("nop" : "+r"(result));
   } else {

@@ -22,9 +22,11 @@ class Scrape {
   explicit Scrape(const std::string& text);
 
   // The series of this name that have at least these labels.
-  [[nodiscard]] std::vector<double> values(const std::string& name, const LabelMap& labels = {}) const;
+  [[nodiscard]] std::vector<double> values(const std::string& name,
+                                           const LabelMap& labels = {}) const;
   // Nothing if there is no such series.
-  [[nodiscard]] std::optional<double> sum(const std::string& name, const LabelMap& labels = {}) const;
+  [[nodiscard]] std::optional<double> sum(const std::string& name,
+                                          const LabelMap& labels = {}) const;
   [[nodiscard]] std::size_t size() const { return samples_.size(); }
 
  private:

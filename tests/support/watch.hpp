@@ -42,8 +42,8 @@ class PlainCounter {
 constexpr const char* kRareCall = "syscalls:sys_enter_sched_rr_get_interval";
 void make_rare_calls(int count);
 
-// Two processes on one CPU that wake each other through pipes, each in its own cgroup if `enter` puts
-// it there. It is called with 0 and with 1. `work` runs before each turn is passed on.
+// Two processes on one CPU that wake each other through pipes, each in its own cgroup if `enter`
+// puts it there. It is called with 0 and with 1. `work` runs before each turn is passed on.
 class PingPong {
  public:
   using Step = std::function<void(int side)>;

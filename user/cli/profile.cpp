@@ -65,7 +65,7 @@ OutputOptions with_profile_format(OutputOptions output) {
 }
 
 std::string render_profile(const profile::Profile& taken, const Printer& printer,
- std::size_t limit) {
+                           std::size_t limit) {
   const std::string& format = printer.format();
   if (format == "svg") return profile::to_svg(taken);
   if (format == "pprof") return profile::to_pprof(taken);
@@ -81,7 +81,7 @@ int run_profile(const ProfileOptions& options) {
   const std::string& path = options.output.path;
   const int stream = path.empty() ? fallback : (path == "-" ? STDOUT_FILENO : -1);
   Printer printer(with_profile_format(options.output), fallback);
-  if (printer.format() == "pprof" && ::isatty(stream) != 0) {
+  if (printer.format() == "pprof" && stream >= 0 && ::isatty(stream) != 0) {
     throw Error("pprof is a binary format, and the output is a terminal", "Add -o out.pb.gz.");
   }
   if (options.sampling.debug.debuginfod && std::getenv("DEBUGINFOD_URLS") == nullptr) {

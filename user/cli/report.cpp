@@ -73,7 +73,8 @@ std::vector<report::Recording> open_recordings(const std::vector<std::string>& f
   for (const std::string& file : files) {
     recordings.emplace_back(file);
     if (!seen.insert(std::filesystem::weakly_canonical(file)).second) {
-      throw Error(fmt::format("{} is named twice, and would be counted twice", file), "Name it once.");
+      throw Error(fmt::format("{} is named twice, and would be counted twice", file),
+                  "Name it once.");
     }
   }
   const store::Range range = resolve_range(range_text(options, side), extent_of(recordings));
@@ -98,8 +99,10 @@ void check_report_options(const ReportOptions& options, const std::string& forma
     if (ranges > 1) throw Error("there are two time ranges", "Add --compare, or keep one of them.");
     return;
   }
-  const bool paired = options.from.empty() || options.to.empty() || options.from.size() == options.to.size();
-  if (ranges > 2 || options.files.size() > 2 || std::max(ranges, options.files.size()) < 2 || !paired) {
+  const bool paired =
+      options.from.empty() || options.to.empty() || options.from.size() == options.to.size();
+  if (ranges > 2 || options.files.size() > 2 || std::max(ranges, options.files.size()) < 2 ||
+      !paired) {
     throw Error("--compare needs two recordings, or two time ranges",
                 "Write 'report --compare A B', or "
                 "'report --compare FILE --from 02:10 --to 02:15 --from 03:10 --to 03:15'.");
@@ -126,13 +129,14 @@ void compare_sides(const ReportOptions& options, const OutputOptions& output) {
   }
   Printer printer(output);
   // Two runs of a command did the same work, however long each took.
-  printer.write(render_comparison(sides[0], sides[1],
-                                  {printer.format(), output.limit, !whole_runs, options.query.sort}));
+  printer.write(render_comparison(
+      sides[0], sides[1], {printer.format(), output.limit, !whole_runs, options.query.sort}));
 }
 
 // Says so if the Frames that were added leave out part of their stretch of time.
 SchemaRef noting_gaps(const report::Recording& recording, const Frame& sum) {
-  const std::int64_t gaps = recording.extent().end_ns - recording.extent().begin_ns - sum.duration_ns;
+  const std::int64_t gaps =
+      recording.extent().end_ns - recording.extent().begin_ns - sum.duration_ns;
   if (gaps < std::max<std::int64_t>(sum.duration_ns / 1000, 100'000'000)) return recording.schema();
   auto schema = std::make_shared<Schema>(*recording.schema());
   schema->notes.push_back(fmt::format("nothing was counted for {:.1f} s of the time since {}",
@@ -172,7 +176,8 @@ int run_report(const ReportOptions& options) {
   std::vector<report::Recording> recordings = open_recordings(options.files, options, 0);
   const store::View view = recordings.front().view();
   const analysis::Query query = query_for(options, view);
-  report::Slots slots{extent_of(recordings).begin_ns, options.interval.value_or(Nanoseconds(0)).count()};
+  report::Slots slots{extent_of(recordings).begin_ns,
+                      options.interval.value_or(Nanoseconds(0)).count()};
   Printer printer(output);
   if (output.format != "html" && recordings.size() == 1) {
     if (view.intervals && !options.total && !options.interval) slots.width_ns = 1;
@@ -209,7 +214,8 @@ Run define_report(Flags& flags) {
   add_metric_flags(flags, chosen.request);
   add_query_flags(flags, chosen.query);
   flags.value(
-      "-C,--cpu", "CPUS", [&chosen](const std::string& text) { chosen.query.cpus = parse_cpu_list(text); },
+      "-C,--cpu", "CPUS",
+      [&chosen](const std::string& text) { chosen.query.cpus = parse_cpu_list(text); },
       "Only these CPUs, if it was recorded with --by cpu");
   flags.each(
       "-p,--pid", "PIDS", [&chosen](const std::string& text) { add_pids(chosen.query.pids, text); },

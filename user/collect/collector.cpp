@@ -1,6 +1,7 @@
 #include "collect/collector.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/clock.hpp"
 #include "collect/scheduler_probe.hpp"

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"

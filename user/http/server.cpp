@@ -90,7 +90,7 @@ MHD_Result Server::State::on_request(void* context, MHD_Connection* connection, 
   } catch (const std::exception&) {
     return MHD_NO;
   }
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses sight of std::function's storage
 
 void Server::State::on_connection(void* context, MHD_Connection* connection, void** /*own*/,
                                   MHD_ConnectionNotificationCode what) {

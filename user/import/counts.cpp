@@ -35,8 +35,6 @@ std::string normalised(std::string_view text) {
     std::size_t length = 1;
     if (text[0] == '\r') {
       if (!text.starts_with("\r\n")) plain += '\n';
-    } else if (static_cast<unsigned char>(text[0]) < 0x80U) {
-      plain += text[0];
     } else if (text.starts_with(kByteOrderMark)) {
       length = kByteOrderMark.size();
     } else if (const auto* grouper = std::ranges::find_if(

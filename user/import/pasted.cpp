@@ -41,7 +41,7 @@ std::size_t name_end(std::string_view text) {
     if (c != ':') return at;
     std::string_view after = text.substr(at + 1);
     take_value(after);
-    if (after.empty() || !(is_letter(after[0]) || after[0] == '_')) return at;
+    if (after.empty() || (!is_letter(after[0]) && after[0] != '_')) return at;
   }
   return text.size();
 }
@@ -100,7 +100,7 @@ class PastedReader {
     const bool label =
         word.size() < rest.size() && std::ranges::all_of(word, is_letter) && !is_multiplier(word);
     if (entry.value.empty() || is_date(entry.value) ||
-        !(word.empty() || label || !entry.unit.empty())) {
+        (!word.empty() && !label && entry.unit.empty())) {
       refuse_unless_title(line, *pasted);
       return;
     }

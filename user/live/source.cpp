@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "analysis/apportion.hpp"
 #include "analysis/select.hpp"

@@ -113,7 +113,7 @@ class Search {
       for (const host::Pmu* pmu : pmus) target_.parts.push_back(blank_part(*pmu));
       return true;
     }
-    const Term term = *named;
+    const Term term = *named;  // NOLINT(performance-unnecessary-copy-initialization): erased below
     terms_.erase(named);
     const std::string name = term.value.value_or(term.name);
     named_pmu_ = head;

@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::string_view kAnyUncore = "uncore_*";
 
-const std::string& checked_sysfs(const std::string& sysfs) {
+std::string checked_sysfs(const std::string& sysfs) {
   std::error_code error;
   for (const char* below : {"/bus/event_source", "/devices/system/cpu", "/class/powercap"}) {
     if (std::filesystem::is_directory(sysfs + below, error)) return sysfs;

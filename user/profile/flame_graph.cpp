@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/safe_text.hpp"
 #include "profile/formats.hpp"
@@ -144,8 +145,8 @@ FlameTree::FlameTree(const Profile& profile) {
     };
     descend(containers_[stack.process], Paint::Owner);
     descend(profile.processes[stack.process].name, Paint::Owner);
-    for (auto location = stack.locations.rbegin(); location != stack.locations.rend(); ++location) {
-      const Function& function = profile.functions[profile.locations[*location].function];
+    for (const auto location : std::views::reverse(stack.locations)) {
+      const Function& function = profile.functions[profile.locations[location].function];
       descend(function.name, paint_of(profile.binaries[function.binary].kind));
     }
   }

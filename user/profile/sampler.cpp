@@ -27,7 +27,8 @@ static_assert(symbols::kPtRegsWords <= MOST_PT_REGS_WORDS && kMaxCpus <= 64 * CP
 
 Hierarchy checked_hierarchy(const live::Options& target, identity::Namer& namer) {
   Hierarchy hierarchy = identity::choose_hierarchy(target.cgroups, target.host_root);
-  for (const std::string& pattern : target.cgroups) identity::find_cgroups(hierarchy, namer, pattern);
+  for (const std::string& pattern : target.cgroups)
+    identity::find_cgroups(hierarchy, namer, pattern);
   return hierarchy;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/safe_text.hpp"
 #include "base/units.hpp"
@@ -135,8 +136,8 @@ std::string to_folded(const Profile& profile) {
     const Process& process = profile.processes[stack.process];
     std::string line =
         folded_name(container_of(*process.cgroup).name) + ';' + folded_name(process.name);
-    for (auto location = stack.locations.rbegin(); location != stack.locations.rend(); ++location) {
-      line += ';' + names[profile.locations[*location].function];
+    for (const auto location : std::views::reverse(stack.locations)) {
+      line += ';' + names[profile.locations[location].function];
     }
     weights[line] += stack.tally.weight;
   }

@@ -13,7 +13,8 @@ std::vector<Column> columns_of(const Schema& schema, bool all_events) {
     columns.push_back({event.name, event.name, event.unit, true});
   }
   for (const Metric& metric : schema.metrics) {
-    columns.push_back({metric.name, metric.title.empty() ? metric.name : metric.title, metric.unit});
+    columns.push_back(
+        {metric.name, metric.title.empty() ? metric.name : metric.title, metric.unit});
   }
   return columns;
 }

@@ -92,7 +92,8 @@ struct Comparison {
       if (larger > 0) {
         change.size = both ? std::abs(change.after.number - change.before.number) / larger : 1;
       }
-      if (column.is_event || activity) change.size *= share(key, column.is_event ? column : *activity);
+      if (column.is_event || activity)
+        change.size *= share(key, column.is_event ? column : *activity);
       changes.push_back(std::move(change));
     }
   }
@@ -102,7 +103,7 @@ std::optional<Column> activity_of(const Side& before, const Side& after) {
   std::vector<std::string> names{"cpu-clock", "task-clock", "cycles"};
   for (const Event& event : after.table.schema->events) names.push_back(event.name);
   for (const std::string& name : names) {
-    const Column column{.name = name, .is_event = true};
+    Column column{.name = name, .is_event = true};
     const auto is_counted = [&](const Side& side) {
       return value_in(side.table, side.table.rows.back(), column).known();
     };
@@ -172,12 +173,13 @@ std::string changes_as_data(const std::vector<Change>& changes, bool json) {
   const char* line = json ? R"({{"kind":{},"name":{},"column":{},"unit":{},"before":{},"after":{},)"
                             R"("change_percent":{},"size":{},"estimated":{}}})"
                           : "{},{},{},{},{},{},{},{},{}";
-  std::string out = json ? "" : "kind,name,column,unit,before,after,change_percent,size,estimated\n";
+  std::string out =
+      json ? "" : "kind,name,column,unit,before,after,change_percent,size,estimated\n";
   for (const Change& change : changes) {
-    out += fmt::format(fmt::runtime(line), text(to_string(change.row.first)), text(change.row.second),
-                       text(change.column->name), text(change.column->unit), value(change.before),
-                       value(change.after), number(change.percent()), number(change.size),
-                       change.estimated());
+    out += fmt::format(fmt::runtime(line), text(to_string(change.row.first)),
+                       text(change.row.second), text(change.column->name),
+                       text(change.column->unit), value(change.before), value(change.after),
+                       number(change.percent()), number(change.size), change.estimated());
     out += '\n';
   }
   return out;

@@ -44,9 +44,10 @@ Rows shown_rows(const Table& table, std::size_t limit) {
 
 std::string heading(const Nodes& nodes, const Table& table) {
   constexpr std::size_t kMostNames = 4;
-  const std::string title = html_text(
-      nodes.names().size() > kMostNames ? fmt::format("bpfpmu: {} nodes", nodes.names().size())
-                                        : fmt::format("bpfpmu: {}", fmt::join(nodes.names(), ", ")));
+  const std::string title =
+      html_text(nodes.names().size() > kMostNames
+                    ? fmt::format("bpfpmu: {} nodes", nodes.names().size())
+                    : fmt::format("bpfpmu: {}", fmt::join(nodes.names(), ", ")));
   const store::Extent time = extent_of(nodes.recordings());
   std::string out = fmt::format(
       "<title>{0}</title></head><body>\n<h1>{0}</h1>\n<p>{1} to {2}, with {3} s counted. {4}</p>\n",
@@ -62,8 +63,9 @@ std::string heading(const Nodes& nodes, const Table& table) {
 std::string summary(const Table& table, const Rows& rows, const std::vector<Column>& columns) {
   const Schema& schema = *table.schema;
   std::set<std::string> reasons;
-  std::string out = fmt::format(R"(<h2>Summary</h2><div class="scroll"><table id="summary"><tr><th>{}</th>)",
-                                to_string(table.by));
+  std::string out =
+      fmt::format(R"(<h2>Summary</h2><div class="scroll"><table id="summary"><tr><th>{}</th>)",
+                  to_string(table.by));
   for (const Column& column : columns) {
     out += fmt::format("<th>{} <small>{}</small></th>", html_text(column.title),
                        html_text(column.title == column.name ? column.unit : ""));
@@ -115,7 +117,8 @@ std::string top_down(const Table& table, const Rows& rows) {
       parts += fmt::format(
           R"(<span class="c{0}" style="width:{1:.2f}%" title="{2} {3}">{4}</span>)", colour,
           std::clamp(value.number, 0.0, 100.0), name, output::format_value(value),
-          value.number < 6 ? "" : fmt::format("{}{:.0f}%", value.estimated ? "~" : "", value.number));
+          value.number < 6 ? ""
+                           : fmt::format("{}{:.0f}%", value.estimated ? "~" : "", value.number));
     }
     if (known < kParts.size()) continue;
     bars += fmt::format("<tr><td>{}</td><td><div class=\"bar\">{}</div></td></tr>\n",
@@ -147,8 +150,9 @@ std::string energy_bars(const Table& table, const Rows& rows, const Event& meter
         std::clamp(100 * joules.number / whole.number, 0.0, 100.0), output::format_value(joules),
         output::format_value(rate_in(table, *row, column)));
   }
-  return fmt::format(R"(<h2>Energy: {} <small>{}</small></h2><table class="bars energy">{}</table>)",
-                     html_text(meter.energy_domain), html_text(meter.name + split), bars);
+  return fmt::format(
+      R"(<h2>Energy: {} <small>{}</small></h2><table class="bars energy">{}</table>)",
+      html_text(meter.energy_domain), html_text(meter.name + split), bars);
 }
 
 // For each column, a curve for each of `rows`.
@@ -156,11 +160,13 @@ std::vector<std::vector<Curve>> trace(Nodes& nodes, const Rows& rows,
                                       const std::vector<Column>& columns, std::int64_t step_ns) {
   std::vector<Curve> blank;
   for (const TableRow* row : rows) {
-    blank.push_back({display_name(key_of(*row)), row->kind == Kind::Total ? kColours : blank.size()});
+    blank.push_back(
+        {display_name(key_of(*row)), row->kind == Kind::Total ? kColours : blank.size()});
   }
   std::vector<std::vector<Curve>> plots(columns.size(), blank);
   const store::Extent time = extent_of(nodes.recordings());
-  const Slots slots{time.begin_ns, std::max(step_ns, 1 + ((time.end_ns - time.begin_ns) / kPlotPoints))};
+  const Slots slots{time.begin_ns,
+                    std::max(step_ns, 1 + ((time.end_ns - time.begin_ns) / kPlotPoints))};
   nodes.rewind();
   while (const auto merged = nodes.next(slots)) {
     const Table& table = merged->all;
@@ -194,10 +200,10 @@ std::string over_time(Nodes& nodes, const Table& table, std::vector<Column> colu
   for (std::size_t at = 0; at < plots.size(); ++at) {
     if (std::ranges::all_of(plots[at], is_blank)) continue;
     const Column& column = columns[at];
-    figures += fmt::format("<figure><figcaption>{} <small>{}{}</small></figcaption>{}</figure>\n",
-                           html_text(column.title), html_text(column.title == column.name ? column.unit : column.name),
-                           column.is_event ? " per second" : "",
-                           svg_plot(plots[at], extent_of(nodes.recordings())));
+    figures += fmt::format(
+        "<figure><figcaption>{} <small>{}{}</small></figcaption>{}</figure>\n",
+        html_text(column.title), html_text(column.title == column.name ? column.unit : column.name),
+        column.is_event ? " per second" : "", svg_plot(plots[at], extent_of(nodes.recordings())));
   }
   std::string legend;
   for (std::size_t at = 0; at < rows.size(); ++at) {

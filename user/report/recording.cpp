@@ -22,12 +22,14 @@ void show_events(Schema& schema, const plan::Request& request, const std::string
   }
   for (const std::string& list : request.events) {
     // A name such as cpu/event=1,umask=2/ has commas of its own.
-    const auto names = schema.find_event(list) ? std::vector<std::string_view>{list} : split(list, ',');
+    const auto names =
+        schema.find_event(list) ? std::vector<std::string_view>{list} : split(list, ',');
     for (const std::string_view name : names) {
       const auto event = schema.find_event(name);
       if (!event) {
-        throw Error(fmt::format("{} has no event '{}'", path, name),
-                    fmt::format("{}It has {}.", did_you_mean(name, recorded), fmt::join(recorded, ", ")));
+        throw Error(
+            fmt::format("{} has no event '{}'", path, name),
+            fmt::format("{}It has {}.", did_you_mean(name, recorded), fmt::join(recorded, ", ")));
       }
       schema.events[*event].requested = true;
     }
@@ -47,11 +49,12 @@ Recording::Recording(const std::string& path)
   const auto extent = reader_->extent();
   if (!extent) {
     const auto& notes = reader_->schema()->notes;
-    throw Error(fmt::format("{} holds no interval", path),
-                fmt::format("{}\n{}",
-                            reader_->live() ? "Wait for the first one to end."
-                                            : "The recording was killed before the first one ended.",
-                            fmt::join(notes, "\n")));
+    throw Error(
+        fmt::format("{} holds no interval", path),
+        fmt::format("{}\n{}",
+                    reader_->live() ? "Wait for the first one to end."
+                                    : "The recording was killed before the first one ended.",
+                    fmt::join(notes, "\n")));
   }
   extent_ = *extent;
 }

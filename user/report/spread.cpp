@@ -151,7 +151,8 @@ std::string SpreadWriter::render(const MergedTable& merged) {
   const std::vector<Column> columns = columns_of(*merged.all.schema, true);
   const auto lines = split(sum, '\n');
   const std::size_t headings = lines.size() - merged.all.rows.size();
-  std::string out = headings == 0 ? "" : fmt::format("{}{}\n", lines[0], spread_csv_heading(columns));
+  std::string out =
+      headings == 0 ? "" : fmt::format("{}{}\n", lines[0], spread_csv_heading(columns));
   for (std::size_t at = headings; at < lines.size(); ++at) {
     const TableRow& row = merged.all.rows[at - headings];
     const std::string_view line = lines[at];

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <ctime>
+#include <ranges>
 
 #include "base/safe_text.hpp"
 #include "output/number.hpp"
@@ -28,7 +29,8 @@ struct Axes {
 
   [[nodiscard]] double x(std::int64_t time_ns) const {
     const auto span = static_cast<double>(std::max<std::int64_t>(time.end_ns - time.begin_ns, 1));
-    return kPlotLeft + ((kPlotRight - kPlotLeft) * static_cast<double>(time_ns - time.begin_ns) / span);
+    return kPlotLeft +
+           ((kPlotRight - kPlotLeft) * static_cast<double>(time_ns - time.begin_ns) / span);
   }
   [[nodiscard]] double y(double number) const {
     return kPlotBottom - ((kPlotBottom - kPlotTop) * (number - low) / (high - low));
@@ -127,9 +129,10 @@ std::string html_text(std::string_view text) {
 
 std::string svg_plot(const std::vector<Curve>& curves, const store::Extent& time) {
   const Axes axes = axes_for(curves, time);
-  std::string out = R"(<svg viewBox="0 0 560 200" role="img">)" + value_ticks(axes) + time_ticks(axes);
+  std::string out =
+      R"(<svg viewBox="0 0 560 200" role="img">)" + value_ticks(axes) + time_ticks(axes);
   // The first curve is the most important, so it lies on top.
-  for (auto curve = curves.rbegin(); curve != curves.rend(); ++curve) out += curve_paths(*curve, axes);
+  for (const auto& curve : std::views::reverse(curves)) out += curve_paths(curve, axes);
   return out + "</svg>";
 }
 

@@ -34,8 +34,8 @@ bool consume(const char*& text, const char* format, std::tm& fields) {
 }
 
 bool is_real_date(const std::tm& fields) {
-  const std::chrono::year_month_day date = std::chrono::year(fields.tm_year + 1900) /
-                                           (fields.tm_mon + 1) / fields.tm_mday;
+  const std::chrono::year_month_day date =
+      std::chrono::year(fields.tm_year + 1900) / (fields.tm_mon + 1) / fields.tm_mday;
   return date.ok() && fields.tm_year >= 70 && fields.tm_year < 200;
 }
 

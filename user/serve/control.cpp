@@ -84,7 +84,8 @@ std::optional<std::string> ask(const std::string& path, const Order& order) {
   if (error == ECONNREFUSED || error == ENOENT) return std::nullopt;
   if (error == EACCES) throw not_the_owner();
   if (error != 0) {
-    throw Error(fmt::format("cannot reach {}: {}", path, errno_text(error)), "Check --control-dir.");
+    throw Error(fmt::format("cannot reach {}: {}", path, errno_text(error)),
+                "Check --control-dir.");
   }
   send_packet(socket, std::string(order.pause ? kPauseWord : kResumeWord) + order.tag);
   const std::string reply = receive_packet(socket);

@@ -36,7 +36,8 @@ class ControlSocket {
 };
 
 // Gives the order to every daemon in `folder`, and waits until each has carried it out. `tell` gets
-// a line for each. If one fails, the others are still asked, and then it throws. Gives their number.
+// a line for each. If one fails, the others are still asked, and then it throws. Gives their
+// number.
 std::size_t send_order(const std::string& folder, const Order& order,
                        const std::function<void(const std::string&)>& tell);
 

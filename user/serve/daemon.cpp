@@ -114,7 +114,7 @@ class Daemon {
       return {503, http::whole_body("no interval has ended for too long\n")};
     }
     return {200, http::whole_body(silence ? "ok\n" : "paused\n")};
-  }
+  }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses sight of std::function's storage
 
  private:
   void stop_counting() {

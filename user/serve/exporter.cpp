@@ -20,27 +20,27 @@ Sample seconds_sample(Integer nanoseconds) {
 Sample count_sample(std::uint64_t count) { return system_sample(static_cast<double>(count)); }
 
 void append_health(Page& page, const Health& health) {
-  page.insert(
-      page.end(),
-      {{"bpfpmu_sampled_seconds_total",
-        "Time counted by sampling, to stay under --max-overhead.",
-        {seconds_sample(health.sampled_ns)}},
-       {"bpfpmu_spilled_slices_total",
-        "Slices that went round a full table in the kernel. They are not lost.",
-        {count_sample(health.spilled)}},
-       {"bpfpmu_unattributed_slices_total",
-        "Slices that lost their owner and were charged to other.",
-        {count_sample(health.unattributed)}},
-       {"bpfpmu_failed_reads_total", "Failed reads of a counter.", {count_sample(health.failed_reads)}},
-       {"bpfpmu_measured_switches_total",
-        "Context switches at which counters were read.",
-        {count_sample(health.switches)}},
-       {"bpfpmu_kernel_cpu_seconds_total",
-        "Estimated CPU time of bpfpmu's programs in the kernel.",
-        {seconds_sample(health.kernel_ns)}},
-       {"bpfpmu_process_cpu_seconds_total",
-        "CPU time of the bpfpmu process.",
-        {seconds_sample(process_cpu_ns())}}});
+  page.insert(page.end(), {{"bpfpmu_sampled_seconds_total",
+                            "Time counted by sampling, to stay under --max-overhead.",
+                            {seconds_sample(health.sampled_ns)}},
+                           {"bpfpmu_spilled_slices_total",
+                            "Slices that went round a full table in the kernel. They are not lost.",
+                            {count_sample(health.spilled)}},
+                           {"bpfpmu_unattributed_slices_total",
+                            "Slices that lost their owner and were charged to other.",
+                            {count_sample(health.unattributed)}},
+                           {"bpfpmu_failed_reads_total",
+                            "Failed reads of a counter.",
+                            {count_sample(health.failed_reads)}},
+                           {"bpfpmu_measured_switches_total",
+                            "Context switches at which counters were read.",
+                            {count_sample(health.switches)}},
+                           {"bpfpmu_kernel_cpu_seconds_total",
+                            "Estimated CPU time of bpfpmu's programs in the kernel.",
+                            {seconds_sample(health.kernel_ns)}},
+                           {"bpfpmu_process_cpu_seconds_total",
+                            "CPU time of the bpfpmu process.",
+                            {seconds_sample(process_cpu_ns())}}});
 }
 
 }  // namespace
@@ -106,10 +106,12 @@ void Exporter::append_events(Page& page, const std::optional<Table>& last) const
     const Event& event = schema_->events[index];
     const std::string name = label("event", event.name);
     available.samples.push_back(
-        event.unavailable.empty() ? system_sample(1, name)
-                                  : system_sample(0, name + ',' + label("reason", event.unavailable)));
+        event.unavailable.empty()
+            ? system_sample(1, name)
+            : system_sample(0, name + ',' + label("reason", event.unavailable)));
     if (last && last->rows.back().events[index].raw) {
-      coverage.samples.push_back(system_sample(last->rows.back().events[index].count.coverage, name));
+      coverage.samples.push_back(
+          system_sample(last->rows.back().events[index].count.coverage, name));
     }
   }
   page.push_back(std::move(available));

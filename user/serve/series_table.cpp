@@ -175,7 +175,8 @@ Family SeriesTable::gauges(const Table& table) {
     for (std::size_t metric = 0; metric < names.size(); ++metric) {
       const Value& value = row.metrics[metric];
       if (!value.known()) continue;
-      family.samples.push_back({names[metric][value.estimated ? 1 : 0], series->labels, value.number});
+      family.samples.push_back(
+          {names[metric][value.estimated ? 1 : 0], series->labels, value.number});
     }
   }
   return family;

@@ -104,10 +104,10 @@ void Writer::State::connect() {
     database.emplace(path, Database::Access::Write);
     // This comes before the log, so that the file itself always says what it is.
     if (database->integer("PRAGMA application_id") != kApplicationId) {
-      database->script(fmt::format(
-          "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; "
-          "PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT",
-          kApplicationId, kFormat, kTables));
+      database->script(
+          fmt::format("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; "
+                      "PRAGMA application_id = {}; PRAGMA user_version = {}; {} COMMIT",
+                      kApplicationId, kFormat, kTables));
     }
     database->script(kLogSettings);
   } catch (...) {

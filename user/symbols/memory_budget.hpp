@@ -11,8 +11,8 @@ class MemoryBudget {
  public:
   explicit MemoryBudget(std::uint64_t bytes) : left_(bytes) {}
 
-  // Runs `call` with RLIMIT_DATA lowered, so that malloc fails beyond what is left, and charges what
-  // it keeps. Gives false if the budget is spent.
+  // Runs `call` with RLIMIT_DATA lowered, so that malloc fails beyond what is left, and charges
+  // what it keeps. Gives false if the budget is spent.
   bool run(const std::function<void()>& call);
 
  private:

@@ -141,6 +141,43 @@ void add_derivation(Line& line, const Column& column, const Table& table, const 
   }
 }
 
+// A line for each column that fits before line `end`, and then the remarks.
+void add_column_lines(std::vector<Line>& lines, const State& state, const Entry& entry,
+                      std::size_t end) {
+  const Table& table = state.sheet.table();
+  const std::vector<std::string> remarks = remarks_on(state, *entry.row);
+  const std::vector<Column>& shown = state.columns.shown;
+  // The formulas come first. A trend needs 90 columns, and its range 120.
+  const std::size_t width = state.look.width;
+  const std::size_t trend =
+      width < 90 ? 0 : std::min(10 + ((std::max<std::size_t>(width, 120) - 120) / 2), kTrailLength);
+  std::size_t title_width = 0;
+  std::size_t unit_width = 0;
+  for (const Column& column : shown) {
+    if (!column.unit.empty())
+      unit_width = std::clamp<std::size_t>(column.unit.size() + 1, unit_width, 12);
+    if (column.numeric())
+      title_width = std::clamp<std::size_t>(column.title.size(), title_width, 20);
+  }
+  // From the sorted column on, so that < and > bring each one into sight.
+  for (std::size_t step = 0; step < shown.size() && lines.size() + remarks.size() < end; ++step) {
+    const Column& column = shown[(state.sort_index() + step) % shown.size()];
+    if (!column.numeric()) continue;
+    Line& line = lines.emplace_back(state.look);
+    const Value value = value_of(column, table, *entry.row);
+    line.add(" ").left(column.title, title_width, Ink::Accent);
+    line.right(compact_text(value), 7, value.flagged ? Ink::Alarm : Ink::Bold);
+    line.left(" " + column.unit, unit_width).add("  ");
+    if (trend > 0) {
+      const auto points = recent_points(state, entry.key, column, trend);
+      line.add(sparkline(state.look, points) + "  ", Ink::Accent);
+      if (width >= 120) line.left(range_text(points), 17, Ink::Dim);
+    }
+    add_derivation(line, column, table, *entry.row);
+  }
+  for (const std::string& remark : remarks) lines.emplace_back(state.look).add(" " + remark);
+}
+
 }  // namespace
 
 void draw_detail(Screen& screen, const State& state, std::size_t height) {
@@ -151,39 +188,7 @@ void draw_detail(Screen& screen, const State& state, std::size_t height) {
   if (entry != nullptr && !entry->ran) {
     lines.emplace_back(state.look).add(" It did not run in this interval.", Ink::Dim);
   } else if (entry != nullptr) {
-    const Table& table = state.sheet.table();
-    const std::vector<std::string> remarks = remarks_on(state, *entry->row);
-    const std::vector<Column>& shown = state.columns.shown;
-    // The formulas come first. A trend needs 90 columns, and its range 120.
-    const std::size_t width = state.look.width;
-    const std::size_t trend =
-        width < 90 ? 0
-                   : std::min(10 + ((std::max<std::size_t>(width, 120) - 120) / 2), kTrailLength);
-    std::size_t title_width = 0;
-    std::size_t unit_width = 0;
-    for (const Column& column : shown) {
-      if (!column.unit.empty())
-        unit_width = std::clamp<std::size_t>(column.unit.size() + 1, unit_width, 12);
-      if (column.numeric())
-        title_width = std::clamp<std::size_t>(column.title.size(), title_width, 20);
-    }
-    // From the sorted column on, so that < and > bring each one into sight.
-    for (std::size_t step = 0; step < shown.size() && lines.size() + remarks.size() < end; ++step) {
-      const Column& column = shown[(state.sort_index() + step) % shown.size()];
-      if (!column.numeric()) continue;
-      Line& line = lines.emplace_back(state.look);
-      const Value value = value_of(column, table, *entry->row);
-      line.add(" ").left(column.title, title_width, Ink::Accent);
-      line.right(compact_text(value), 7, value.flagged ? Ink::Alarm : Ink::Bold);
-      line.left(" " + column.unit, unit_width).add("  ");
-      if (trend > 0) {
-        const auto points = recent_points(state, entry->key, column, trend);
-        line.add(sparkline(state.look, points) + "  ", Ink::Accent);
-        if (width >= 120) line.left(range_text(points), 17, Ink::Dim);
-      }
-      add_derivation(line, column, table, *entry->row);
-    }
-    for (const std::string& remark : remarks) lines.emplace_back(state.look).add(" " + remark);
+    add_column_lines(lines, state, *entry, end);
   }
   lines.resize(end, Line(state.look));
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <ranges>
 #include <unordered_map>
 
 namespace bpfpmu::tui {
@@ -174,8 +175,8 @@ std::vector<Entry> Sheet::arrange(const Arrangement& how) const {
   const std::size_t top = keys_.size();
   std::vector<std::size_t> first_child(top + 1, kNoParent);
   std::vector<std::size_t> next_sibling(top, kNoParent);
-  for (auto it = indexes.rbegin(); it != indexes.rend(); ++it) {
-    next_sibling[*it] = std::exchange(first_child[std::min(parents_[*it], top)], *it);
+  for (const std::size_t index : std::views::reverse(indexes)) {
+    next_sibling[index] = std::exchange(first_child[std::min(parents_[index], top)], index);
   }
 
   std::vector<Entry> entries;

@@ -52,7 +52,9 @@ TEST(Record, AKilledRecordingHasItsIntervalsAndOnlyItsCgroups) {
   ASSERT_TRUE(eventually([&] { return !reported(dir.path("r")).empty(); })) << record.err();
   make_calls(tree, "out", 9);
   make_calls(tree, "in", 400);
-  const auto total = [&] { return sum_of(rows_where(reported(dir.path("r")), "kind", "total"), kCalls); };
+  const auto total = [&] {
+    return sum_of(rows_where(reported(dir.path("r")), "kind", "total"), kCalls);
+  };
   EXPECT_TRUE(eventually([&] { return total() == 400; }));
   record.signal(SIGKILL);
   record.wait();

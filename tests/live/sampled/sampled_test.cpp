@@ -114,7 +114,8 @@ TEST(Sampled, PeriodsDoNotAliasWithEqualTurns) {
   Watch sampled({"-e", "page-faults", "--sampled", "-I", "500ms"});
   {
     const PingPong load(
-        last_cpu(), [&](int side) { tree.enter(std::to_string(side)); }, [](int) { touch_pages(1); });
+        last_cpu(), [&](int side) { tree.enter(std::to_string(side)); },
+        [](int) { touch_pages(1); });
     std::this_thread::sleep_for(1500ms);
   }
   const JsonRows rows = sampled.finish();
@@ -133,7 +134,8 @@ TEST(Sampled, AnEventThatCannotSampleKeepsItsTotalOnly) {
   ASSERT_FALSE(cgroups.empty());
   for (const Json& row : cgroups) {
     EXPECT_TRUE(row["events"][kRareCall]["count"].is_null());
-    EXPECT_THAT(row["events"][kRareCall]["reason"].get<std::string>(), testing::HasSubstr("cannot sample"));
+    EXPECT_THAT(row["events"][kRareCall]["reason"].get<std::string>(),
+                testing::HasSubstr("cannot sample"));
   }
 }
 
@@ -142,7 +144,8 @@ TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
   const CgroupTree tree;
   tree.create("0");
   tree.create("1");
-  Watch watch({"-e", std::string("cpu-clock,page-faults,") + kRareCall, "--max-overhead", "1", "-I", "250ms"});
+  Watch watch({"-e", std::string("cpu-clock,page-faults,") + kRareCall, "--max-overhead", "1", "-I",
+               "250ms"});
   constexpr int kCalls = 20'000;
   Process steady([] {
     for (int i = 0; i < kCalls; i += 4) {

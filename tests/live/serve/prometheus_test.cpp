@@ -12,7 +12,7 @@
 #include "support/paths.hpp"
 #include "support/sample_node.hpp"
 
-#define REQUIRE_PROMETHEUS()                                         \
+#define REQUIRE_PROMETHEUS()                                        \
   if (Process(Words{"promtool", "--version"}).wait().status == 127) \
   GTEST_SKIP() << "needs Debian's prometheus package"
 
@@ -22,7 +22,8 @@ namespace {
 void expect_promtool_accepts(const std::string& address) {
   const TempDir dir;
   dir.write("page", http_get(address, "/metrics"));
-  ASSERT_THAT(*read_attribute(dir.path("page"), 1U << 26U), testing::HasSubstr("bpfpmu_events_total{"));
+  ASSERT_THAT(*read_attribute(dir.path("page"), 1U << 26U),
+              testing::HasSubstr("bpfpmu_events_total{"));
   const Outcome checked = Process({"promtool", "check", "metrics"}, [&] {
                             ::dup2(::open(dir.path("page").c_str(), O_RDONLY), STDIN_FILENO);
                           }).wait();
@@ -50,12 +51,12 @@ class SampleNodeExporter {
 class Prometheus {
  public:
   explicit Prometheus(const Words& targets) {
-    dir_.write("config", fmt::format(R"(
+    dir_.write("config",
+               fmt::format(R"(
 global: {{scrape_interval: 250ms, evaluation_interval: 250ms}}
 rule_files: ["{}"]
 scrape_configs: [{{job_name: bpfpmu, static_configs: [{{targets: {}}}]}}])",
-                                     source_path("packaging/prometheus/*_rules.yml"),
-                                     Json(targets).dump()));
+                           source_path("packaging/prometheus/*_rules.yml"), Json(targets).dump()));
     process_.emplace(Words{"prometheus", "--config.file=" + dir_.path("config"),
                            "--storage.tsdb.path=" + dir_.path("data"),
                            "--web.listen-address=" + address_});
@@ -95,7 +96,8 @@ Words dashboard_queries() {
   for (const Json& panel : dashboard["panels"]) {
     if (!panel.contains("targets")) continue;
     std::string query = panel["targets"][0]["expr"];
-    for (const auto& [variable, value] : LabelMap{{"$namespace", ".*"}, {"$__rate_interval", "1m"}}) {
+    for (const auto& [variable, value] :
+         LabelMap{{"$namespace", ".*"}, {"$__rate_interval", "1m"}}) {
       for (std::size_t at = 0; (at = query.find(variable)) != std::string::npos;) {
         query.replace(at, variable.size(), value);
       }
@@ -152,11 +154,13 @@ TEST(RealPrometheus, ScrapesAFleetAndAnswersEveryShippedQuery) {
   make_calls(tree, "two", 34);
 
   const auto gives = [&](const std::string& query, double expected) {
-    return eventually([&] {
-      ::usleep(100'000);
-      const std::vector<double> values = prometheus.query(query);
-      return values.size() == 1 && std::abs(values[0] - expected) < 1e-9;
-    }, std::chrono::seconds(60));
+    return eventually(
+        [&] {
+          ::usleep(100'000);
+          const std::vector<double> values = prometheus.query(query);
+          return values.size() == 1 && std::abs(values[0] - expected) < 1e-9;
+        },
+        std::chrono::seconds(60));
   };
   ASSERT_TRUE(gives(fmt::format(R"(sum(bpfpmu_events_total{{event="{}"}}))", kCalls), 1234))
       << prometheus.log();

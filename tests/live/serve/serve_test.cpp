@@ -21,10 +21,12 @@ using testing::HasSubstr;
 
 std::size_t open_counters_and_programs(pid_t pid) {
   std::size_t found = 0;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/fd")) {
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/fd")) {
     std::error_code closed;
     const std::string target = std::filesystem::read_symlink(entry, closed);
-    if (target.starts_with("anon_inode:[perf_event]") || target.starts_with("anon_inode:bpf")) ++found;
+    if (target.starts_with("anon_inode:[perf_event]") || target.starts_with("anon_inode:bpf"))
+      ++found;
   }
   return found;
 }
@@ -129,7 +131,8 @@ TEST(Serve, AHistorySurvivesAKillAndARestartWithOtherEvents) {
     make_calls(tree, "a", 100);
     expected += 100;
     ASSERT_TRUE(eventually([&] { return daemon.scrape().sum(kHistoryWritten) > 0; }));
-    EXPECT_TRUE(eventually([&] { return calls_in_history(dir.path("h"), tree.path("a")) == expected; }));
+    EXPECT_TRUE(
+        eventually([&] { return calls_in_history(dir.path("h"), tree.path("a")) == expected; }));
     daemon.process().signal(SIGKILL);
   }
   EXPECT_EQ(calls_in_history(dir.path("h"), tree.path("a")), 200);

@@ -35,7 +35,8 @@ TEST(Stat, BareGivesATableWorthReading) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("CGROUP"), HasSubstr("[total]")));
   const Json metrics =
-      row_where(parse_rows(run_bpfpmu({"stat", "-d", "100ms", "--format", "json"}).out), "kind", "total")["metrics"];
+      row_where(parse_rows(run_bpfpmu({"stat", "-d", "100ms", "--format", "json"}).out), "kind",
+                "total")["metrics"];
   EXPECT_GT(metrics["cpus_used"]["value"], 0);
   EXPECT_GT(metrics["switches_per_sec"]["value"], 0);
   // Either there are hardware metrics, or one line says why not.
@@ -47,16 +48,17 @@ TEST(Stat, CpusUsedLeavesIdleOutOfTheTotal) {
   const JsonRows rows = parse_rows(run_bpfpmu({"stat", "-d", "200ms", "--format", "json"}).out);
   const Json total = row_where(rows, "kind", "total");
   EXPECT_NEAR(total["metrics"]["cpus_used"]["value"].get<double>(),
-              sum_of(rows_where(rows, "kind", "cgroup"), "cpu-clock") / 1e9 / total["seconds"].get<double>(),
+              sum_of(rows_where(rows, "kind", "cgroup"), "cpu-clock") / 1e9 /
+                  total["seconds"].get<double>(),
               1e-6);
 }
 
 TEST(Stat, ACommandIsCountedWithItsDescendantsAndNothingElse) {
   REQUIRE_ROOT();
   const Process noise(Words{"sh", "-c", "while :; do echo >/dev/null; sleep 0.001; done"});
-  const Outcome outcome = run_bpfpmu(
-      {"stat", "-e", kWrites, "--by", "process", "--format", "json", "--", "sh", "-c",
-       "echo out; dd if=/dev/zero of=/dev/null bs=1 count=500 status=none; exit 7"});
+  const Outcome outcome =
+      run_bpfpmu({"stat", "-e", kWrites, "--by", "process", "--format", "json", "--", "sh", "-c",
+                  "echo out; dd if=/dev/zero of=/dev/null bs=1 count=500 status=none; exit 7"});
   EXPECT_EQ(outcome.status, 7);
   EXPECT_EQ(outcome.out, "out\n");
   const JsonRows rows = parse_rows(outcome.err);
@@ -70,7 +72,8 @@ TEST(Stat, ACommandIsCountedFromItsExec) {
   REQUIRE_ROOT();
   const std::string events = "syscalls:sys_enter_execve,syscalls:sys_exit_execve";
   const JsonRows total = rows_where(
-      parse_rows(run_bpfpmu({"stat", "-e", events, "--format", "json", "--", "true"}).err), "kind", "total");
+      parse_rows(run_bpfpmu({"stat", "-e", events, "--format", "json", "--", "true"}).err), "kind",
+      "total");
   EXPECT_EQ(sum_of(total, "syscalls:sys_enter_execve"), 0);
   EXPECT_EQ(sum_of(total, "syscalls:sys_exit_execve"), 1);
 }
@@ -88,7 +91,9 @@ TEST(Stat, ACommandKeepsItsWordsAndItsFate) {
 TEST(Stat, PidsTakeInThreadsAndLaterChildren) {
   REQUIRE_ROOT();
   const TempDir signals;
-  const auto await_go = [&] { eventually([&] { return std::filesystem::exists(signals.path("go")); }); };
+  const auto await_go = [&] {
+    eventually([&] { return std::filesystem::exists(signals.path("go")); });
+  };
   Process target([&] {
     std::jthread thread([&] {
       ::pthread_setname_np(::pthread_self(), "early-thread");
@@ -118,7 +123,8 @@ TEST(Stat, CgroupFiltersIncludeDescendantsAndCpuListsExclude) {
   Watch by_cgroup({"-e", kRareCall, "-G", tree.path("a"), "-G", tree.directory("c")});
   Watch by_cpu({"-e", kRareCall, "-C", "1", "--by", "cpu"});
   Process([&] {
-    for (const auto& [name, cpu, calls] : {std::tuple("a/inner", 0, 1), {"ab", 1, 20}, {"c", 1, 300}}) {
+    for (const auto& [name, cpu, calls] :
+         {std::tuple("a/inner", 0, 1), {"ab", 1, 20}, {"c", 1, 300}}) {
       tree.enter(name);
       pin_to_cpu(cpu);
       make_rare_calls(calls);
@@ -133,10 +139,10 @@ TEST(Stat, CgroupFiltersIncludeDescendantsAndCpuListsExclude) {
 TEST(Stat, ModifiersGroupsAndFormulas) {
   REQUIRE_ROOT();
   // The kernel faults in dd's buffer when it reads into it.
-  const Outcome outcome = run_bpfpmu(
-      {"stat", "-e", "{page-faults,page-faults:u,page-faults:k}", "--expr",
-       R"(rest=page\-faults - page\-faults:u - page\-faults:k)", "--format", "json", "--", "dd",
-       "if=/dev/zero", "of=/dev/null", "bs=1M", "count=1", "status=none"});
+  const Outcome outcome =
+      run_bpfpmu({"stat", "-e", "{page-faults,page-faults:u,page-faults:k}", "--expr",
+                  R"(rest=page\-faults - page\-faults:u - page\-faults:k)", "--format", "json",
+                  "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=1", "status=none"});
   const Json total = row_where(parse_rows(outcome.err), "kind", "total");
   EXPECT_GT(sum_of({total}, "page-faults:u"), 0);
   EXPECT_GT(sum_of({total}, "page-faults:k"), 0);
@@ -230,7 +236,8 @@ TEST(Stat, NothingStaysLoadedAfterKill) {
 TEST(Stat, EndsQuietlyWhenItsPipeCloses) {
   REQUIRE_ROOT();
   const Outcome outcome =
-      Process(Words{"sh", "-c", R"({ "$0" stat -e cpu-clock -I 10; echo "status $?" >&2; } | head -n 1)",
+      Process(Words{"sh", "-c",
+                    R"({ "$0" stat -e cpu-clock -I 10; echo "status $?" >&2; } | head -n 1)",
                     binary_path("bpfpmu")})
           .wait();
   EXPECT_EQ(outcome.err, "status 0\n");
@@ -253,7 +260,8 @@ TEST(Doctor, ReportsEachRequirement) {
   REQUIRE_ROOT();
   const Outcome outcome = run_bpfpmu({"doctor"});
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
-  for (const char* topic : {"kernel", "BTF", "privileges", "perf_event_paranoid", "PMU", "cgroup"}) {
+  for (const char* topic :
+       {"kernel", "BTF", "privileges", "perf_event_paranoid", "PMU", "cgroup"}) {
     EXPECT_THAT(outcome.out, HasSubstr(topic));
   }
   EXPECT_THAT(outcome.out, Not(HasSubstr("FAIL")));

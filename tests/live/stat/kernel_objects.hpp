@@ -21,7 +21,8 @@ inline std::set<std::uint32_t> kernel_object_ids(pid_t pid, const std::string& f
     const std::string info = read_attribute(folder + fd).value_or("");
     for (const std::string_view line : split(info, '\n')) {
       const auto pair = split(line, ':');
-      if (pair.size() == 2 && pair[0] == field) ids.insert(parse_number<std::uint32_t>(pair[1]).value());
+      if (pair.size() == 2 && pair[0] == field)
+        ids.insert(parse_number<std::uint32_t>(pair[1]).value());
     }
   }
   return ids;

@@ -48,10 +48,11 @@ TEST(Analysis, RatiosAreOfSumsAndTakeTheTrustOfTheirInputs) {
 }
 
 TEST(Analysis, AMissingInputIsNamedUnlessItsBranchIsNotTaken) {
-  const Schema schema = small_machine(
-      {metric_of("needs", "d_ratio(clock, work)"), metric_of("spares", "work if clock > 50 else 7")});
+  const Schema schema = small_machine({metric_of("needs", "d_ratio(clock, work)"),
+                                       metric_of("spares", "work if clock > 50 else 7")});
   const TableRow row = row_named(
-      table_of(schema, frame_of({{in_cgroup("/a"), {exact(10), Cell::from_reading(0, 9, 0)}}})), "/a");
+      table_of(schema, frame_of({{in_cgroup("/a"), {exact(10), Cell::from_reading(0, 9, 0)}}})),
+      "/a");
   EXPECT_THAT(reason_missing(schema, row.metrics[0]), testing::StartsWith("work never held"));
   EXPECT_EQ(row.metrics[1].number, 7);
   EXPECT_TRUE(row.metrics[1].known());
@@ -82,7 +83,8 @@ TEST(Analysis, SortsWithMissingLastAndSpecialRowsBelow) {
   };
   EXPECT_THAT(order({}), ElementsAre("/n10", "/m", "/n9", "idle", "total"));
   EXPECT_THAT(order({.sort = "work"}), ElementsAre("/n9", "/n10", "/m", "idle", "total"));
-  EXPECT_THAT(order({.sort = "WORK", .reverse = true}), ElementsAre("/n10", "/n9", "/m", "idle", "total"));
+  EXPECT_THAT(order({.sort = "WORK", .reverse = true}),
+              ElementsAre("/n10", "/n9", "/m", "idle", "total"));
   EXPECT_THAT(order({.sort = "name"}), ElementsAre("/m", "/n9", "/n10", "idle", "total"));
   EXPECT_THROW(order({.sort = "wrok"}), Error);
 }
@@ -94,7 +96,8 @@ TEST(Analysis, InATreeChildrenAddUpToTheirParent) {
     std::map<std::string, std::uint64_t> own;
     for (int i = 0; i < 40; ++i) {
       std::string path;
-      for (auto depth = random() % 5; depth > 0; --depth) path += "/" + std::string(1 + (random() % 3), 'x');
+      for (auto depth = random() % 5; depth > 0; --depth)
+        path += "/" + std::string(1 + (random() % 3), 'x');
       if (path.empty()) path = "/";
       const std::uint64_t raw = random();
       own[path] += raw;
@@ -114,8 +117,8 @@ TEST(Analysis, InATreeChildrenAddUpToTheirParent) {
 }
 
 TEST(Analysis, AFilterThatMatchesNothingHasATrueZero) {
-  const Table table = table_of(small_machine(), frame_of({{in_cgroup("/ab"), {exact(5), exact(5)}}}),
-                               {.cgroups = {"/a"}});
+  const Table table = table_of(
+      small_machine(), frame_of({{in_cgroup("/ab"), {exact(5), exact(5)}}}), {.cgroups = {"/a"}});
   ASSERT_THAT(names_of(table), ElementsAre("total"));
   EXPECT_TRUE(table.rows[0].events[0].count.known());
   EXPECT_EQ(table.rows[0].events[0].raw, 0);
@@ -170,7 +173,8 @@ TEST(Apportioning, SplitsEachDomainAmongThoseWhoRanThere) {
   const EventValue whole = row_named(table, "total").events[2];
   EXPECT_EQ(whole.raw, 1400);
   EXPECT_FALSE(whole.count.estimated);
-  const EventValue part = row_named(table_of(schema, frame, {.cgroups = {"/a"}}), "total").events[2];
+  const EventValue part =
+      row_named(table_of(schema, frame, {.cgroups = {"/a"}}), "total").events[2];
   EXPECT_EQ(part.raw, 333);
   EXPECT_EQ(part.count.apportioned_by, 0);
 }
@@ -189,7 +193,8 @@ TEST(Apportioning, LeavesUncountedCpusAndEmptyDomainsToOther) {
 
 TEST(Apportioning, AMeterThatStaysAtZeroIsMissingEverywhere) {
   const Schema schema = small_machine();
-  Frame frame = frame_of({{in_cgroup("/a"), {exact(100)}}, {meter(0), {{}, {}, exact(0), exact(0)}}});
+  Frame frame =
+      frame_of({{in_cgroup("/a"), {exact(100)}}, {meter(0), {{}, {}, exact(0), exact(0)}}});
   analysis::mark_stuck(schema, frame);
   analysis::apportion(schema, frame);
   const Table table = table_of(schema, frame);

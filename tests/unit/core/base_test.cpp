@@ -20,7 +20,8 @@ TEST(Durations, TakeUnitsSumsAndBareNumbers) {
   EXPECT_EQ(parse_duration("2 S", 1ms), 2s);
   EXPECT_EQ(parse_duration("250", 1ms), 250ms);
   EXPECT_EQ(parse_duration("0.5", 1s), 500ms);
-  for (const char* bad : {"", "0", "-1", "s", "5x", "1..2s", "nan", "inf", "1e30", "1,5s", "1m30"}) {
+  for (const char* bad :
+       {"", "0", "-1", "s", "5x", "1..2s", "nan", "inf", "1e30", "1,5s", "1m30"}) {
     EXPECT_THROW(parse_duration(bad, 1s), Error) << bad;
   }
 }

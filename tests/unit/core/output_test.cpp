@@ -24,10 +24,12 @@ Schema two_columns() {
 }
 
 Table three_rows(const std::string& first_name = "/shop") {
-  return table_of(two_columns(),
-                  frame_of({{in_cgroup(first_name), {exact(3'000'000), exact(1234)}},
-                            {in_cgroup("/b"), {exact(2'000'000), Cell::from_reading(1000, 2 * kSecond, kSecond)}},
-                            {in_cgroup("/c"), {exact(1'000'000), Cell::from_reading(0, kSecond, 0)}}}));
+  return table_of(
+      two_columns(),
+      frame_of(
+          {{in_cgroup(first_name), {exact(3'000'000), exact(1234)}},
+           {in_cgroup("/b"), {exact(2'000'000), Cell::from_reading(1000, 2 * kSecond, kSecond)}},
+           {in_cgroup("/c"), {exact(1'000'000), Cell::from_reading(0, kSecond, 0)}}}));
 }
 
 TEST(Numbers, KeepTheirDigitsOrTheirWidth) {
@@ -66,7 +68,8 @@ TEST(TextOutput, LimitsRowsAndFitsTheTerminal) {
 }
 
 TEST(TextOutput, ShowsTopDownAsATree) {
-  std::vector<Metric> metrics{metric_of("memory", "2"), metric_of("backend", "3"), metric_of("retiring", "1")};
+  std::vector<Metric> metrics{metric_of("memory", "2"), metric_of("backend", "3"),
+                              metric_of("retiring", "1")};
   metrics[0].parent = "backend";
   const std::string text = output::make_text_writer({})->render(
       table_of(small_machine(metrics), frame_of({{in_cgroup("/a"), {exact(1), exact(1)}}})));
@@ -75,19 +78,22 @@ TEST(TextOutput, ShowsTopDownAsATree) {
 
 TEST(JsonOutput, FollowsTheContract) {
   const JsonRows rows = parse_rows(output::make_json_writer()->render(three_rows()));
-  EXPECT_EQ(rows[0]["events"]["clock"],
-            Json::parse(R"({"raw":3000000,"count":3000000,"value":3.0,"unit":"msec","coverage":1.0})"));
+  EXPECT_EQ(
+      rows[0]["events"]["clock"],
+      Json::parse(R"({"raw":3000000,"count":3000000,"value":3.0,"unit":"msec","coverage":1.0})"));
   EXPECT_EQ(rows[1]["events"]["work"], Json::parse(R"({"raw":1000,"count":2000.0,"value":2000.0,
       "unit":"","coverage":0.5,"estimated":true})"));
   EXPECT_EQ(rows[1]["metrics"]["rate"]["past_threshold"], true);
-  EXPECT_EQ(rows[2]["metrics"]["rate"],
-            Json::parse(R"({"value":null,"reason":"work never held a counter while this row ran"})"));
+  EXPECT_EQ(
+      rows[2]["metrics"]["rate"],
+      Json::parse(R"({"value":null,"reason":"work never held a counter while this row ran"})"));
   EXPECT_EQ(rows[2]["events"]["work"]["count"], nullptr);
   EXPECT_EQ(rows[3]["kind"], "total");
 }
 
 TEST(JsonOutput, NamesStayText) {
-  const JsonRows rows = parse_rows(output::make_json_writer()->render(three_rows("/a\"},\\\n\xff é")));
+  const JsonRows rows =
+      parse_rows(output::make_json_writer()->render(three_rows("/a\"},\\\n\xff é")));
   EXPECT_EQ(rows[0]["name"], "/a\"},\\\\x0a\\xff é");
 }
 

@@ -22,17 +22,18 @@ inline Metric metric_of(const std::string& name, const std::string& formula) {
 
 // Events: clock and work for each CPU; energy, split by clock, and traffic for each socket.
 inline Schema small_machine(std::vector<Metric> metrics = {}) {
-  return {.cpus = {0, 1, 2, 3},
-          .events = {{.name = "clock", .unit = "msec", .scale = 1e-6, .requested = true},
-                     {.name = "work", .requested = true},
-                     {.name = "energy", .unit = "Joules", .scope = Scope::Socket, .apportion_by = 0},
-                     {.name = "traffic", .scope = Scope::Socket}},
-          .metrics = std::move(metrics),
-          .places = {{.cpus = {0, 1}, .socket = 0},
-                     {.cpus = {2, 3}, .socket = 1},
-                     {.cpus = {0, 1}, .socket = 0, .device = "box"},
-                     {.cpus = {2, 3}, .socket = 1, .device = "box"}},
-          .place_of_cpu = {0, 0, 1, 1}};
+  return {
+      .cpus = {0, 1, 2, 3},
+      .events = {{.name = "clock", .unit = "msec", .scale = 1e-6, .requested = true},
+                 {.name = "work", .requested = true},
+                 {.name = "energy", .unit = "Joules", .scope = Scope::Socket, .apportion_by = 0},
+                 {.name = "traffic", .scope = Scope::Socket}},
+      .metrics = std::move(metrics),
+      .places = {{.cpus = {0, 1}, .socket = 0},
+                 {.cpus = {2, 3}, .socket = 1},
+                 {.cpus = {0, 1}, .socket = 0, .device = "box"},
+                 {.cpus = {2, 3}, .socket = 1, .device = "box"}},
+      .place_of_cpu = {0, 0, 1, 1}};
 }
 
 inline Cell exact(std::uint64_t raw) { return Cell::from_reading(raw, kSecond, kSecond); }

@@ -214,7 +214,7 @@ TEST(NameCache, AHungReadHoldsUpNeitherAFrameNorTheExit) {
     return Names{.container = "late"};
   };
   {
-    NameCache cache([hang] { return hang; }, {});
+    NameCache cache([hang] { return NameCache::Reader(hang); }, {});
     cache.get(docker_parts(1));
     cache.settle(std::chrono::hours(1));
     EXPECT_EQ(cache.get(docker_parts(1)).container, "");
@@ -227,7 +227,7 @@ TEST(NameCache, ForgetsWhatIsNoLongerAskedForAndHasABound) {
   const auto read = [reads](std::span<const Part>) {
     return Names{.container = std::to_string(++*reads)};
   };
-  NameCache cache([read] { return read; }, {.kept = 2, .most = 4});
+  NameCache cache([read] { return NameCache::Reader(read); }, {.kept = 2, .most = 4});
   const auto name = [&](int number) {
     test::eventually([&] { return !cache.get(docker_parts(number)).container.empty(); });
     return cache.get(docker_parts(number)).container;
@@ -249,7 +249,7 @@ TEST(NameCache, ANameExpiresWithAge) {
   const auto read = [reads](std::span<const Part>) {
     return Names{.container = std::to_string(++*reads)};
   };
-  NameCache cache([read] { return read; }, {.lifetime = {}});
+  NameCache cache([read] { return NameCache::Reader(read); }, {.lifetime = {}});
   ASSERT_TRUE(test::eventually([&] { return cache.get(docker_parts(1)).container == "1"; }));
   cache.expire();
   cache.expire();

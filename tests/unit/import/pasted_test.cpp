@@ -27,8 +27,7 @@ TEST(Pasted, TakesTheWaysPeopleWriteALine) {
         "ea_core\t7 364 485 371", "ea_core 7\u202f364\u202f485\u202f371", "ea_core,7364485371,,",
         "\"ea_core\",\"7,364,485,371\"", "ea_core;7'364'485'371", "ea_core\u00a0:\u00a07364485371",
         "| event | count |\n|---|---|\n| `ea_core` | 7_364_485_371 |", "- ea_core: 7.364485371e9",
-        "\ufeffEnergy on A64FX, run 2\r\nDate: 05.01.2026\r\n\r\nea_core 7364485371 counts # "
-        "all\r\n",
+        "\ufeffEnergy on A64FX, run 2\r\nDate: 05.01.2026\r\n\r\nea_core 7364485371 counts # a\r\n",
         "7,364,485,371 ea_core", "count,event\n7364485371,ea_core",
         "Title\rea_core: 7364485371\r"}) {
     EXPECT_THAT(readings_in(text), ElementsAre("ea_core=7364485371")) << text;

@@ -75,7 +75,8 @@ TEST_F(Report, RegroupsFiltersAndTakesNewFormulas) {
 TEST_F(Report, KeepsTheViewThatItWasRecordedWith) {
   const std::string file = record("n", {{{app}, {proxy}}}, {.by = Kind::Pod, .intervals = true});
   EXPECT_EQ(rows_where(rows({file}), "kind", "pod").size(), 5U);
-  EXPECT_EQ(rows_where(rows({file, "--total", "--by", "container"}), "kind", "container").size(), 2U);
+  EXPECT_EQ(rows_where(rows({file, "--total", "--by", "container"}), "kind", "container").size(),
+            2U);
 }
 
 TEST_F(Report, NeverOverwritesWhatItReads) {
@@ -107,8 +108,8 @@ TEST_F(Report, MergesNodesByNameWithTheirSpread) {
 
 TEST_F(Report, ComparesTwoRangesWithTheLargestChangeFirst) {
   // The proxy's ratio changes the most, but it hardly runs.
-  const std::string file = record("n", {{{app, 4, 2}, {proxy, 0.001, 3}},
-                                        {{app, 4, 1}, {proxy, 0.001, 0.1}, {db, 0.5}}});
+  const std::string file = record(
+      "n", {{{app, 4, 2}, {proxy, 0.001, 3}}, {{app, 4, 1}, {proxy, 0.001, 0.1}, {db, 0.5}}});
   const JsonRows changes = rows({"--compare", file, "--from", "+0", "--from", "+5s"});
   EXPECT_EQ(changes.at(0)["name"], app->name);
   EXPECT_EQ(changes[0]["column"], "ipc");
@@ -121,7 +122,8 @@ TEST_F(Report, ComparesTwoRangesWithTheLargestChangeFirst) {
 TEST_F(Report, ComparesFilesOfUnequalLengthByTheirRates) {
   const Words words{"--compare", record("a", {{{app, 1}}}), record("b", {{{app, 2}}, {{app, 2}}}),
                     "-e", "page-faults"};
-  EXPECT_THAT(run(words).out, ContainsRegex("shop/web/app +page-faults +1,000 +2,000 +.100.0% +/s"));
+  EXPECT_THAT(run(words).out,
+              ContainsRegex("shop/web/app +page-faults +1,000 +2,000 +.100.0% +/s"));
 }
 
 TEST_F(Report, HtmlIsOnePageOnWhichNamesStayText) {

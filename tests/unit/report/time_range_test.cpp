@@ -21,7 +21,8 @@ std::string resolved(const report::RangeText& text) {
   const auto edge = [](std::int64_t time, std::int64_t open) {
     return time == open ? "" : report::format_local(time, "%d %T");
   };
-  return edge(range.from_ns, store::Range().from_ns) + ".." + edge(range.to_ns, store::Range().to_ns);
+  return edge(range.from_ns, store::Range().from_ns) + ".." +
+         edge(range.to_ns, store::Range().to_ns);
 }
 
 TEST(TimeRange, ATimeOfDayIsItsLatestOccurrence) {

@@ -53,7 +53,8 @@ TEST(ServeConfig, AFlagWinsOverTheFile) {
 
 TEST(ServeControl, PauseSaysWhenThereIsNoDaemon) {
   const TempDir dir;
-  EXPECT_THAT(run_bpfpmu({"pause", "--control-dir", dir.path()}).err, HasSubstr("no 'bpfpmu serve'"));
+  EXPECT_THAT(run_bpfpmu({"pause", "--control-dir", dir.path()}).err,
+              HasSubstr("no 'bpfpmu serve'"));
   EXPECT_EQ(run_bpfpmu({"pause", "--control-dir", dir.path(), "--if-running"}).status, 0);
 }
 

@@ -58,7 +58,8 @@ TEST(Exporter, CountersAddUpAndCarryTheContainersLabels) {
 
 TEST(Exporter, NoLabelIsPrometheussOwnAndNamesStayText) {
   Exported exported(sample_schema({"faults"}));
-  const auto job = std::make_shared<const Cgroup>(Cgroup{1, "/a\"} 1\nb\\\xff", "x", {{"job", "42"}}});
+  const auto job =
+      std::make_shared<const Cgroup>(Cgroup{1, "/a\"} 1\nb\\\xff", "x", {{"job", "42"}}});
   EXPECT_EQ(exported.after({{job, {5}}})
                 .sum(kEvents, {{"slurm_job", "42"}, {"cgroup", R"(/a"} 1\x0ab\\xff)"}}),
             5);
@@ -86,8 +87,11 @@ TEST(Exporter, TheCapFoldsRowsIntoOtherAndKeepsTheTotal) {
 }
 
 TEST(Exporter, ADeadCgroupsSeriesLingerAndAnIdleOnesStay) {
-  const auto exists = [](const std::string& path, std::uint32_t /*tid*/) { return path == "/idle"; };
-  Exported exported(sample_schema({"faults"}), {.expire = std::chrono::seconds(2), .exists = exists});
+  const auto exists = [](const std::string& path, std::uint32_t /*tid*/) {
+    return path == "/idle";
+  };
+  Exported exported(sample_schema({"faults"}),
+                    {.expire = std::chrono::seconds(2), .exists = exists});
   exported.after({{sample_cgroup(1, "/dead"), {5}}, {sample_cgroup(2, "/idle"), {7}}});
   const SampleRows nobody{{nullptr, {0}}};
   exported.after(nobody);

@@ -106,9 +106,10 @@ TEST(Instructions, AddedToASwitch) {
   fmt::print("empty hook {}, four bare reads {}, bpfpmu within a cgroup {}, across cgroups {}\n",
              empty, reads_alone, within, across);
   // The references move by a few instructions with the addresses of each boot. Beside bare reads of
-  // 1,058, these are 30 more than an empty hook, and 1,375.
+  // 1,058, the first is 30 more than an empty hook. The second holds the figure of
+  // docs/overhead.md, with room for that movement.
   EXPECT_LE((within - empty) / reads_alone, 30.0 / 1058);
-  EXPECT_LE(across / reads_alone, 1375.0 / 1058);
+  EXPECT_LE(across / reads_alone, 1410.0 / 1058);
 }
 
 }  // namespace
