@@ -53,9 +53,10 @@ SortKey find_sort(const Schema& schema, const Query& query) {
               did_you_mean(query.sort, columns) + "Give 'name', or one of the events or metrics.");
 }
 
+int rank(Kind kind) { return kind == Kind::Other ? 1 : kind == Kind::Idle ? 2 : 0; }
+
 // Missing values come last in either direction.
 bool comes_before(const TableRow& a, const TableRow& b, const SortKey& key, bool reverse) {
-  const auto rank = [](Kind kind) { return kind == Kind::Other ? 1 : kind == Kind::Idle ? 2 : 0; };
   if (rank(a.kind) != rank(b.kind)) return rank(a.kind) < rank(b.kind);
   if (const Value* first = key.of(a)) {
     const Value* second = key.of(b);
@@ -101,6 +102,9 @@ Table Analyser::table(const Frame& frame) const {
   for (std::size_t i = 0; i < total; ++i) children[groups[i].parent.value_or(total)].push_back(i);
   for (std::vector<std::size_t>& siblings : children) {
     std::ranges::sort(siblings, [&](std::size_t a, std::size_t b) {
+      if (!prepared.query.sorted) {
+        return std::pair(rank(groups[a].row.kind), a) < std::pair(rank(groups[b].row.kind), b);
+      }
       return comes_before(groups[a].row, groups[b].row, prepared.sort, prepared.query.reverse);
     });
   }

@@ -19,6 +19,7 @@ struct Query {
   // An event, a metric or "name". Empty: by CPU time, or else the first column.
   std::string sort;
   bool reverse = false;  // numbers run from the largest down unless this is set
+  bool sorted = true;    // a caller with an order of its own can save the time
 };
 
 }  // namespace bpfpmu::analysis

@@ -6,11 +6,13 @@
 
 namespace bpfpmu::output {
 
-std::string format_number(double number) {
+namespace {
+
+std::string grouped(double number, int decimals_from_100) {
   const double size = std::abs(number);
   if (size == 0) return "0";
   if (size < 1e-4 || size >= 1e18) return fmt::format("{:.2e}", number);
-  int decimals = size < 0.01 ? 4 : size < 10 ? 3 : 2;
+  int decimals = size < 0.01 ? 4 : size < 10 ? 3 : size < 100 ? 2 : decimals_from_100;
   if (size >= 1e5 || (size >= 1 && size == std::floor(size))) decimals = 0;
   std::string text = fmt::format("{:.{}f}", number, decimals);
   const std::size_t first = number < 0 ? 1 : 0;
@@ -20,6 +22,11 @@ std::string format_number(double number) {
   }
   return text;
 }
+
+}  // namespace
+
+std::string format_number(double number) { return grouped(number, 1); }
+std::string format_precise(double number) { return grouped(number, 3); }
 
 std::string format_compact(double number) {
   if (number == 0) return "0";

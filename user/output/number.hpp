@@ -10,6 +10,9 @@ namespace bpfpmu::output {
 // All the digits before the point, in groups: "1,234,567", "61.25", "0.0432".
 std::string format_number(double number);
 
+// The same, but from 100 to 100,000 with three decimals, for a layout that has the room.
+std::string format_precise(double number);
+
 // At most six columns: "1.23M", "61.2", "0.04".
 std::string format_compact(double number);
 

@@ -148,7 +148,9 @@ std::string Page::line_per_value() const {
     grid.add(headings);
     for (const Field& field : fields) {
       std::vector<std::string> cells{std::string(2 * field.depth, ' ') + field.name};
-      for (const TableRow* row : shown) cells.push_back(format_value(field.of(table, *row)));
+      for (const TableRow* row : shown) {
+        cells.push_back(format_value(field.of(table, *row), format_precise));
+      }
       cells.push_back(field.unit);
       grid.add(std::move(cells));
     }

@@ -94,7 +94,9 @@ Table App::analyse(const Moment& moment, std::string& obstacle) {
   try {
     if (analysed_ != moment.schema) {
       analysed_ = nullptr;
-      analyser_.emplace(moment.schema, query);
+      analysis::Query unsorted = query;  // the Sheet sorts
+      unsorted.sorted = false;
+      analyser_.emplace(moment.schema, unsorted);
       analysed_ = moment.schema;
     }
   } catch (const Error& error) {

@@ -18,8 +18,7 @@ namespace bpfpmu::test {
 
 // Outside the anonymous namespace and never inlined, for the profile to name.
 [[noreturn]] [[gnu::noinline]] void top_hot_loop() {
-  for (volatile unsigned turns = 0;; turns = turns + 1) {
-  }
+  for (volatile unsigned turns = 0;;) turns = turns + 1;
 }
 
 namespace {

@@ -34,7 +34,9 @@ Table three_rows(const std::string& first_name = "/shop") {
 
 TEST(Numbers, KeepTheirDigitsOrTheirWidth) {
   EXPECT_EQ(output::format_number(-1234567.4), "-1,234,567");
-  EXPECT_EQ(output::format_number(999.999), "1,000.00");
+  EXPECT_EQ(output::format_number(999.999), "1,000.0");
+  EXPECT_EQ(output::format_precise(1754.63526), "1,754.635");
+  EXPECT_EQ(output::format_precise(58.9159), "58.92");
   EXPECT_EQ(output::format_number(0.00432), "0.0043");
   EXPECT_EQ(output::format_number(3e-9), "3.00e-09");
   EXPECT_EQ(output::format_compact(999'600), "1.00M");
