@@ -41,6 +41,8 @@ struct owner {
 // A row starts with as much of this as its grain needs.
 struct owner_head {
   struct owner owner;
+  // The counting hooks put the low bits of the number of execs in place of the last NUL, so that
+  // of two CPUs' names for a process the later can be told.
   char process_name[16];
   __u64 process_start;
   char thread_name[16];

@@ -144,6 +144,12 @@ __noinline int send_spill(__u32 bank_number) {
   return 0;
 }
 
+static __always_inline void name_row(__u64* row, const struct task_struct* task) {
+  struct owner_head* head = (struct owner_head*)row;
+  copy_names(head, task);
+  head->process_name[sizeof head->process_name - 1] = task->self_exec_id;
+}
+
 static __always_inline void advance(__u64* lane, __u64* last, __u64 now) {
   const __u64 before = *last;
   *last = now;
@@ -202,7 +208,7 @@ static __always_inline void charge(struct cpu_state* state, struct bank* bank, _
   }
 
   // Names are taken at the end of a slice, so that they follow an exec.
-  if (grain != GRAIN_CGROUP) copy_names((struct owner_head*)row, bpf_get_current_task_btf());
+  if (grain != GRAIN_CGROUP) name_row(row, bpf_get_current_task_btf());
   if (__builtin_expect(state->row == ROW_SPILL, 0)) send_spill(state->bank);
 }
 
@@ -380,7 +386,7 @@ int sample(void* context) {
     if (slot < settings.slots) {
       ++row[HEAD_WORDS(grain) + slot];
       ++bank->handovers;
-      copy_names((struct owner_head*)row, current);
+      if (grain != GRAIN_CGROUP) name_row(row, current);
       if (number == ROW_SPILL) send_spill(state->bank);
     }
   }

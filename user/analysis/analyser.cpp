@@ -93,7 +93,7 @@ Analyser::Analyser(SchemaRef schema, Query query) {
 Table Analyser::table(const Frame& frame) const {
   const Prepared& prepared = *prepared_;
   std::vector<Group> groups = group_rows(*prepared.schema, prepared.query, frame);
-  Evaluator evaluator(*prepared.schema, prepared.metrics, frame.duration_ns);
+  Evaluator evaluator(*prepared.schema, prepared.metrics, frame);
   for (Group& group : groups) evaluator.fill(group);
 
   // The total stands in as the parent of the rows that have none.

@@ -20,11 +20,11 @@ bool is_never_zero(const Event& event) {
          (generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_INSTRUCTIONS);
 }
 
-std::size_t other_row(Frame& frame, std::uint32_t place) {
+std::size_t row_of(Frame& frame, Owner owner, std::uint32_t place) {
   const auto found = std::ranges::find_if(
-      frame.rows, [&](const Row& row) { return row.owner == Owner::Other && row.place == place; });
+      frame.rows, [&](const Row& row) { return row.owner == owner && row.place == place; });
   if (found != frame.rows.end()) return static_cast<std::size_t>(found - frame.rows.begin());
-  frame.rows.push_back({.owner = Owner::Other, .place = place});
+  frame.rows.push_back({.owner = owner, .place = place});
   frame.cells.resize(frame.cells.size() + frame.width);
   return frame.rows.size() - 1;
 }
@@ -66,6 +66,12 @@ void split_reading(const Schema& schema, std::uint32_t event, std::size_t meter_
     all += *weight;
   }
 
+  // With nothing to weigh them by, the shares of those who ran are unknown, and not 0.
+  for (std::size_t row = 0; all == 0 && row < frame.rows.size(); ++row) {
+    if (frame.rows[row].owner == Owner::Task && inside[frame.rows[row].place]) {
+      frame.cells_of(row)[event] += Cell{.enabled = meter.enabled, .flags = Cell::kApportioned};
+    }
+  }
   double given = 0;
   if (all > 0) {
     const double reach = counted_cpus / static_cast<double>(domain.size());
@@ -77,7 +83,10 @@ void split_reading(const Schema& schema, std::uint32_t event, std::size_t meter_
     }
   }
   if (given < 1) {
-    const std::size_t rest = other_row(frame, first_inside.value_or(frame.rows[meter_row].place));
+    // Where only some tasks are counted, it is not theirs, and goes where the others' shares go.
+    const Owner nobody = schema.partial ? Owner::Idle : Owner::Other;
+    const std::size_t rest =
+        row_of(frame, nobody, first_inside.value_or(frame.rows[meter_row].place));
     frame.cells_of(rest)[event] += part_between(meter, given, 1);
   }
 }

@@ -1,6 +1,7 @@
 #include "analysis/evaluator.hpp"
 
 #include <fmt/core.h>
+#include <linux/perf_event.h>
 
 #include <algorithm>
 #include <cmath>
@@ -67,6 +68,12 @@ bool counted_nothing(const Group& group, const Event& event, std::uint32_t index
   return with_idle ? group.row.kind == Kind::Total : group.idle[index].enabled > 0;
 }
 
+bool can_sample(const Event& event) {
+  return std::ranges::none_of(event.counters, [](const Counter& counter) {
+    return counter.encoding.type == PERF_TYPE_TRACEPOINT || counter.pmu == "msr";
+  });
+}
+
 bool uses_count(expr::Access access) {
   return access == expr::Access::Count || access == expr::Access::Scaled;
 }
@@ -87,9 +94,18 @@ std::vector<BoundMetric> bind_metrics(const Schema& schema) {
 }
 
 Evaluator::Evaluator(const Schema& schema, const std::vector<BoundMetric>& metrics,
-                     std::int64_t duration_ns)
-    : schema_(&schema), metrics_(&metrics) {
-  if (duration_ns > 0) seconds_ = static_cast<double>(duration_ns) / 1e9;
+                     const Frame& frame)
+    : schema_(&schema),
+      metrics_(&metrics),
+      sampled_(frame.health.sampled_ns > 0),
+      unowned_(frame.width) {
+  if (frame.duration_ns > 0) seconds_ = static_cast<double>(frame.duration_ns) / 1e9;
+  for (std::size_t row = 0; sampled_ && row < frame.rows.size(); ++row) {
+    if (frame.rows[row].owner != Owner::Other) continue;
+    for (std::size_t event = 0; event < frame.width; ++event) {
+      unowned_[event] += frame.cells_of(row)[event].scaled;
+    }
+  }
 }
 
 Evaluator::Reading Evaluator::read(const Group& group, std::uint32_t index, bool with_idle) const {
@@ -110,7 +126,7 @@ Evaluator::Reading Evaluator::read(const Group& group, std::uint32_t index, bool
     cell += group.meters[index];
   } else if (metered && (everyone || !has_shares)) {
     cell = group.meters[index];
-    machine_wide = !group.whole;
+    machine_wide = !group.whole || !group.covers_meters;
   } else if (metered && cell.enabled == 0) {
     // None of the selected tasks ran, so their share is nothing, as long as the meter works.
     cell = group.meters[index];
@@ -120,9 +136,15 @@ Evaluator::Reading Evaluator::read(const Group& group, std::uint32_t index, bool
     cell = {.enabled = 1, .running = 1, .flags = Cell::kUntimed};
   }
 
+  const bool by_samples = sampled_ && !everyone && group.row.kind != Kind::Other &&
+                          event.source == Source::Perf && !event.shared();
+  // Even a row with no sample, and so with no cell of those stretches, may have run in them.
+  if (by_samples) cell.flags |= can_sample(event) ? Cell::kSampled : Cell::kCannotSample;
+
   Reading reading{.value = value_of(event, index, cell),
                   .readings = metered ? group.readings[index] : 1};
   reading.value.count.machine_wide = machine_wide;
+  if (by_samples) reading.value.count.error += unowned_[index];
   // A count that was corrected for multiplexing stands for all of its enabled time. Over that time
   // it gives the same rate as the raw count over the running time.
   if ((cell.flags & (Cell::kUntimed | Cell::kApportioned)) == 0) {

@@ -26,8 +26,7 @@ std::vector<BoundMetric> bind_metrics(const Schema& schema);
 // One serves all the rows of a Table.
 class Evaluator {
  public:
-  Evaluator(const Schema& schema, const std::vector<BoundMetric>& metrics,
-            std::int64_t duration_ns);
+  Evaluator(const Schema& schema, const std::vector<BoundMetric>& metrics, const Frame& frame);
 
   void fill(Group& group);
 
@@ -50,6 +49,8 @@ class Evaluator {
 
   const Schema* schema_;
   const std::vector<BoundMetric>* metrics_;
+  bool sampled_;
+  std::vector<double> unowned_;  // by event: what no sample stands for, and so may be any row's
   std::optional<double> seconds_;
   std::vector<Reading> all_;
   std::vector<Reading> busy_;

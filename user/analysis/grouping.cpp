@@ -69,6 +69,11 @@ class Grouper {
     const auto cells = frame_.cells_of(index);
     if (row.owner == Owner::Machine) {
       add_into(group.meters, cells);
+      const std::vector<int>& counted = query_.cpus.empty() ? schema_.cpus : query_.cpus;
+      if (group.row.kind != Kind::Device &&
+          !std::ranges::includes(counted, schema_.places.at(row.place).cpus)) {
+        group.covers_meters = false;
+      }
       group.readings.resize(cells.size());
       for (std::size_t event = 0; event < cells.size(); ++event) {
         group.readings[event] += cells[event].enabled > 0 ? 1 : 0;

@@ -12,6 +12,7 @@ struct Group {
   TableRow row;                       // its identity, with no values yet
   std::optional<std::size_t> parent;  // in a tree
   bool whole = false;                 // it holds every task of its CPUs
+  bool covers_meters = true;          // it holds every CPU of its shared counters' domains
   bool has_tasks = false;             // something was added to `cells`
   std::vector<Cell> cells;  // by event: the tasks' counts, and their shares of shared counters
   // The next two are empty unless something was added to them.

@@ -4,6 +4,8 @@
 
 #include <cerrno>
 
+#include "base/clock.hpp"
+
 namespace bpfpmu::collect {
 namespace {
 
@@ -13,7 +15,8 @@ constexpr std::uint64_t kEndlessPeriod = std::uint64_t{1} << 61U;
 
 }  // namespace
 
-CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample)
+CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample,
+                         const std::vector<std::uint64_t>& periods)
     : tables_(&tables),
       cpu_(cpu),
       events_(tables.layout().size() + 1),
@@ -24,8 +27,8 @@ CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample)
   for (std::uint32_t slot = 0; slot < layout.size() && online_; ++slot) {
     if (layout.slots[slot].leader != slot) continue;
     // msr and top-down events refuse a period, and then so must their group.
-    if (may_sample && open_group(slot, true) == 0) continue;
-    const int error = open_group(slot, false);
+    if (may_sample && open_group(slot, &periods) == 0) continue;
+    const int error = open_group(slot, nullptr);
     online_ = error == 0;
     if (error != 0 && tables.resync(cpu)) throw_open_error(layout.slots[slot].name, cpu, error);
   }
@@ -38,6 +41,7 @@ CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample)
     if (events_[slot]) tables.set_counter(slot, cpu, events_[slot].get());
   }
   update_coverage();
+  set_periods(periods);
 }
 
 CpuCounters::~CpuCounters() {
@@ -46,7 +50,8 @@ CpuCounters::~CpuCounters() {
   }
 }
 
-int CpuCounters::open_group(std::uint32_t leader, bool sampling) {
+// Without `periods`, the group can only count.
+int CpuCounters::open_group(std::uint32_t leader, const std::vector<std::uint64_t>* periods) {
   const std::vector<Slot>& slots = tables_->layout().slots;
   if (!slots[leader].on_cpu[cpu_]) return 0;
   std::vector<std::uint32_t> members{leader};
@@ -59,10 +64,10 @@ int CpuCounters::open_group(std::uint32_t leader, bool sampling) {
   for (const std::uint32_t slot : members) {
     const Encoding& encoding = slots[slot].on_cpu[cpu_].value();
     // A tracepoint takes only programs that run at every hit.
-    const bool samples = sampling && encoding.type != PERF_TYPE_TRACEPOINT;
+    const bool samples = periods != nullptr && encoding.type != PERF_TYPE_TRACEPOINT;
     perf_event_attr attr{};
     attr.disabled = slot == leader;
-    attr.sample_period = samples ? kEndlessPeriod : 0;
+    if (samples) attr.sample_period = (*periods)[slot] != 0 ? (*periods)[slot] : kEndlessPeriod;
     Fd event = open_event(encoding, cpu_, opened.empty() ? -1 : opened[0].get(), attr);
     if (!event) return errno;
     opened.push_back(std::move(event));
@@ -76,6 +81,7 @@ int CpuCounters::open_group(std::uint32_t leader, bool sampling) {
 void CpuCounters::update_coverage() {
   const Layout& layout = tables_->layout();
   if (layout.kernel_times) return;
+  const auto at_least_ns = static_cast<std::uint64_t>(monotonic_ns() - last_read_ns_);
   // Without timed slots, a leader comes before its members.
   for (std::uint32_t slot = 0; slot < layout.size(); ++slot) {
     SlotState& state = states_[slot];
@@ -92,8 +98,10 @@ void CpuCounters::update_coverage() {
         Cell::from_reading(0, now.enabled - last_[slot].enabled, now.running - last_[slot].running)
             .coverage();
     state.enabled_ns = now.enabled - last_[slot].enabled;
+    state.elapsed_ns = at_least_ns;
     last_[slot] = now;
   }
+  last_read_ns_ = monotonic_ns();
 }
 
 void CpuCounters::set_periods(const std::vector<std::uint64_t>& periods) {

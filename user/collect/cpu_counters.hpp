@@ -15,14 +15,18 @@ struct SlotState {
   bool samples = false;
   // Where BPF cannot read times: the share of the interval in which the slot's group ran.
   double coverage = 1;
-  std::uint64_t enabled_ns = 0;  // for a group's leader
-  bool doubtful = false;         // multiplexed close to the interval, if not in it
+  // For a group's leader: how long it was enabled between the last two reads, and they were apart.
+  std::uint64_t enabled_ns = 0;
+  std::uint64_t elapsed_ns = 0;
+  bool doubtful = false;  // multiplexed close to the interval, if not in it
 };
 
 class CpuCounters {
  public:
   // Throws unless every counter opens, or the CPU is offline.
-  CpuCounters(KernelTables& tables, int cpu, bool may_sample);
+  // `periods` are as for set_periods().
+  CpuCounters(KernelTables& tables, int cpu, bool may_sample,
+              const std::vector<std::uint64_t>& periods);
   CpuCounters(const CpuCounters&) = delete;
   CpuCounters& operator=(const CpuCounters&) = delete;
   ~CpuCounters();
@@ -37,7 +41,7 @@ class CpuCounters {
   void set_periods(const std::vector<std::uint64_t>& periods);
 
  private:
-  int open_group(std::uint32_t leader, bool sampling);
+  int open_group(std::uint32_t leader, const std::vector<std::uint64_t>* periods);
 
   KernelTables* tables_;
   int cpu_;
@@ -46,6 +50,7 @@ class CpuCounters {
   std::vector<Link> samplers_;
   std::vector<SlotState> states_;
   std::vector<Reading> last_;
+  std::int64_t last_read_ns_ = 0;  // a moment after those
 };
 
 }  // namespace bpfpmu::collect

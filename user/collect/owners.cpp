@@ -21,7 +21,7 @@ std::uint32_t hierarchy_code(const std::string& controller) {
 
 template <std::size_t size>
 std::string up_to_nul(const char (&text)[size]) {
-  return {text, ::strnlen(text, size)};
+  return {text, ::strnlen(text, size - 1)};
 }
 
 void set_mark(int marks_fd, std::uint32_t pid, mark value) {
@@ -118,11 +118,20 @@ Row Owners::row(const owner_head& head, std::uint32_t place) {
     task.thread_start = head.owner.start;
     task.thread_name = up_to_nul(head.thread_name);
   }
-  made.task = std::make_shared<const Task>(std::move(task));
+
+  // Banks are read by CPU and not by time, so a name from before an exec may come last.
+  const auto execs = static_cast<std::uint8_t>(head.process_name[sizeof head.process_name - 1]);
+  Named& latest = named_[std::uint64_t{task.pid} << 32U | task.tid];
+  const bool outdated = latest.task && latest.task->process_start == task.process_start &&
+                        latest.task->thread_start == task.thread_start &&
+                        static_cast<std::int8_t>(execs - latest.execs) < 0;
+  if (!outdated) latest = {std::make_shared<const Task>(std::move(task)), execs};
+  made.task = latest.task;
   return made;
 }
 
 void Owners::end_interval() {
+  named_.clear();
   if (!paths_.end_interval()) return;
   const std::uint32_t zero = 0;
   const auto none = std::make_unique<announced_ids>();

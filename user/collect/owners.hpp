@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "abi.h"
@@ -53,6 +54,11 @@ class Owners {
   [[nodiscard]] const Targets& targets() const { return targets_; }
 
  private:
+  struct Named {
+    TaskRef task;
+    std::uint8_t execs = 0;
+  };
+
   void start_marks();
 
   Hierarchy hierarchy_;
@@ -63,6 +69,7 @@ class Owners {
   bpf_object* first_ = nullptr;
   std::unique_ptr<Ring> names_;
   std::vector<std::uint64_t> unnoticed_;
+  std::unordered_map<std::uint64_t, Named> named_;  // in this interval, by PID and TID
   std::vector<Link> links_;
 };
 

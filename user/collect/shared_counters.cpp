@@ -82,11 +82,13 @@ void SharedCounters::drain(FrameBuilder& builder) {
       // What the next good read finds includes this interval, so its time is not blind.
       cell += Cell{.enabled = static_cast<std::uint64_t>(builder.frame().duration_ns)};
       ++builder.frame().health.failed_reads;
+      meter.missed = !now;
       if (meter.fd) ::ioctl(meter.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
       continue;
     }
     cell += Cell::from_reading(now->value - last->value + (wrapped ? meter.range : 0),
                                now->enabled - last->enabled, now->running - last->running);
+    if (std::exchange(meter.missed, false)) cell.flags |= Cell::kApproximate;
   }
 }
 

@@ -24,6 +24,7 @@ class SharedCounters : public Probe {
     Fd fd;                    // a perf event; none for a powercap zone
     std::uint64_t range = 0;  // at which a powercap zone's count starts again from 0
     std::optional<Reading> last;
+    bool missed = false;  // the last read failed, so the next one covers more than its interval
 
     [[nodiscard]] std::optional<Reading> read() const;
   };

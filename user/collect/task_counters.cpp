@@ -23,7 +23,9 @@ bool stood_still(const CpuInterval& interval, const CpuLoad& load) {
     const std::uint64_t counted = slots[slot].timed_by
                                       ? interval.total(slots[slot].enabled_lane, load.sampled)
                                       : interval.states[slot].enabled_ns;
-    return counted + kSlackNs + (load.elapsed_ns / 100) < load.elapsed_ns;
+    const std::uint64_t elapsed =
+        slots[slot].timed_by ? load.elapsed_ns : interval.states[slot].elapsed_ns;
+    return counted + kSlackNs + (elapsed / 100) < elapsed;
   }
   return false;
 }
@@ -46,12 +48,9 @@ TaskCounters::TaskCounters(const Schema& schema, Owners& owners, const Cap& cap)
 }
 
 void TaskCounters::open(Cpu& cpu) {
-  cpu.counters = std::make_unique<CpuCounters>(tables_, cpu.number, cap_.may_sample());
-  if (cpu.counters->online()) {
-    cpu.counters->set_periods(governor_.periods(cpu.number));
-  } else {
-    cpu.counters.reset();
-  }
+  cpu.counters = std::make_unique<CpuCounters>(tables_, cpu.number, cap_.may_sample(),
+                                               governor_.periods(cpu.number));
+  if (!cpu.counters->online()) cpu.counters.reset();
 }
 
 void TaskCounters::restart(Cpu& cpu) {
@@ -147,6 +146,7 @@ void TaskCounters::set_periods() {
 std::int64_t TaskCounters::drain(FrameBuilder& builder) {
   end_stretch(mode_, builder);
   if (governor_.wants_sampling()) set_periods();
+  periods_unsettled_ = governor_.wants_sampling() && mode_ == MODE_EXACT;
   // A CPU changes its mode in the flush, along with its bank. So whatever a mode needs is put in
   // place before that, and the other mode's is taken away after.
   if (const cpu_mode wanted = governor_.wants_sampling() ? MODE_SAMPLED : MODE_EXACT;
@@ -176,7 +176,8 @@ bool TaskCounters::overrun() const {
     most = std::max<std::uint64_t>(
         most, __atomic_load_n(&tables_.open_bank(cpu.number).handovers, __ATOMIC_RELAXED));
   }
-  return governor_.overrun(most, static_cast<std::uint64_t>(monotonic_ns() - since_ns_));
+  return periods_unsettled_ ||
+         governor_.overrun(most, static_cast<std::uint64_t>(monotonic_ns() - since_ns_));
 }
 
 }  // namespace bpfpmu::collect

@@ -56,6 +56,9 @@ class TaskCounters {
   KernelTables tables_;
   Governor governor_;
   cpu_mode mode_;
+  // After its first overflow, a software event goes back to its old period once. When that was the
+  // endless one, the period has to be set a second time.
+  bool periods_unsettled_ = false;
   std::int64_t since_ns_ = 0;
   std::vector<Cpu> cpus_;
 };

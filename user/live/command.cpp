@@ -52,7 +52,7 @@ Command::Command(std::vector<std::string> words) {
   pidfd_ = watch_process(static_cast<std::uint32_t>(pid_));
 }
 
-int Command::finish() {
+int Command::finish(bool is_up) {
   if (status_) return *status_;
   // Ctrl-C reaches the command as well, so it gets a moment to end in its own way.
   constexpr int kMoment = 200;
@@ -65,7 +65,7 @@ int Command::finish() {
   int status = 0;
   TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0));
   if (WIFSIGNALED(status)) {
-    status_ = by_itself ? 128 + WTERMSIG(status) : 0;
+    status_ = by_itself || !is_up ? 128 + WTERMSIG(status) : 0;
   } else {
     status_ = WEXITSTATUS(status);
   }

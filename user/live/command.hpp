@@ -23,8 +23,9 @@ class Command {
   // Readable once it has ended.
   [[nodiscard]] int fd() const { return pidfd_.get(); }
 
-  // Its exit status, as a shell gives it. If it still runs, it is ended, and that gives 0.
-  int finish();
+  // Its exit status, as a shell gives it. If it still runs, it is ended, which is no failure if its
+  // time `is_up`.
+  int finish(bool is_up = true);
 
  private:
   pid_t pid_ = 0;

@@ -63,6 +63,7 @@ struct Source::State {
   std::vector<Fd> processes;  // those of -p that still run
   Fd stop_event{::eventfd(0, EFD_CLOEXEC)};
   std::unique_ptr<collect::Collector> collector;
+  std::vector<std::string> command_words;
   std::unique_ptr<Command> command;
 
   bool capped;
@@ -76,6 +77,7 @@ struct Source::State {
 
 Source::State::State(const Options& options)
     : namer(options.host_root),
+      command_words(options.command),
       capped(options.max_overhead || options.sampled),
       interval_ns(options.interval ? options.interval->count() : 0) {
   const collect::Targets targets = targets_of(options);
@@ -85,7 +87,8 @@ Source::State::State(const Options& options)
     identity::find_cgroups(hierarchy, namer, pattern);
   }
   Schema planned = plan_for(options, trial);
-  if (!hierarchy.note.empty()) planned.notes.push_back(hierarchy.note);
+  if (!hierarchy.note.empty() && options.request.by < Kind::Cpu)
+    planned.notes.push_back(hierarchy.note);
   schema = std::make_shared<const Schema>(std::move(planned));
 
   collector = std::make_unique<collect::Collector>(
@@ -97,7 +100,6 @@ Source::State::State(const Options& options)
     interval_end = start + options.first_interval.value_or(*options.interval).count();
   }
   if (options.duration) end = start + options.duration->count();
-  if (!options.command.empty()) command = std::make_unique<Command>(options.command);
 }
 
 std::int64_t Source::State::next_stretch_end() const {
@@ -155,6 +157,9 @@ SchemaRef Source::schema() const { return state_->schema; }
 std::optional<Frame> Source::next() {
   State& state = *state_;
   if (state.ended) return std::nullopt;
+  if (!state.command && !state.command_words.empty()) {
+    state.command = std::make_unique<Command>(state.command_words);
+  }
   FrameBuilder sum(state.schema->events.size());
   Frame frame;
   for (bool first = true;; first = false) {
@@ -187,6 +192,6 @@ std::optional<Frame> Source::next() {
 
 void Source::stop() { ::eventfd_write(state_->stop_event.get(), 1); }
 
-int Source::exit_status() { return state_->command ? state_->command->finish() : 0; }
+int Source::exit_status() { return state_->command ? state_->command->finish(!state_->ending) : 0; }
 
 }  // namespace bpfpmu::live

@@ -19,7 +19,7 @@ struct Options {
   std::optional<Nanoseconds> first_interval;  // if it should differ, for a quick first screen
   std::optional<Nanoseconds> duration;        // none: until the command ends, or stop()
 
-  std::vector<std::string> command;  // started by the Source
+  std::vector<std::string> command;  // started by the first next()
   bool whole_machine = false;        // count everything, even with a command
   std::vector<std::uint32_t> pids;   // count only these processes and their later children
   std::vector<std::string> cgroups;  // -G; checked to exist, and left to the Query to apply

@@ -139,6 +139,29 @@ TEST(Sampled, AnEventThatCannotSampleKeepsItsTotalOnly) {
   }
 }
 
+TEST(Sampled, TheFirstMomentsAreSampledToo) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  const Process load([&] {
+    tree.enter("");
+    while (true) touch_pages(500);
+  });
+  const JsonRows rows = parse_rows(
+      run_bpfpmu({"stat", "--sampled", "-e", "page-faults", "-d", "90ms", "--format", "json"}).out);
+  EXPECT_LT(sum_of(rows_where(rows, "kind", "other"), "page-faults"),
+            0.01 * estimate_of(rows, tree.path(), "page-faults").count);
+}
+
+TEST(Sampled, ACommandWithNoSampleHasNoExactZero) {
+  REQUIRE_ROOT();
+  const Outcome outcome =
+      run_bpfpmu({"stat", "--sampled", "-e", std::string("major-faults,") + kRareCall, "--format",
+                  "json", "--", "true"});
+  const Json events = row_where(parse_rows(outcome.err), "kind", "total")["events"];
+  EXPECT_EQ(events["major-faults"].value("estimated", false), true);
+  EXPECT_TRUE(events[kRareCall]["count"].is_null());
+}
+
 TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
   REQUIRE_ROOT();
   const CgroupTree tree;

@@ -88,6 +88,25 @@ TEST(Stat, ACommandKeepsItsWordsAndItsFate) {
   EXPECT_THAT(cut_short.err, HasSubstr("[total]"));
 }
 
+TEST(Stat, ACommandIsNotStartedOnBadFlagsAndNotCalledASuccessWhenCancelled) {
+  REQUIRE_ROOT();
+  EXPECT_EQ(run_bpfpmu({"stat", "--sort", "typo", "--", "echo", "ran"}).out, "");
+  Watch watch({"-o", "-", "--", "sleep", "600"});
+  watch.process().signal(SIGTERM);
+  EXPECT_EQ(watch.process().wait().status, 128 + SIGTERM);
+}
+
+TEST(Stat, AProcessHasTheNameOfItsLastExecOnWhicheverCpu) {
+  REQUIRE_ROOT();
+  if (::sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "needs two CPUs";
+  for (const auto& [first, then] : {std::pair("0", "1"), {"1", "0"}}) {
+    const Outcome outcome =
+        run_bpfpmu({"stat", "--by", "process", "--format", "json", "--", "taskset", "-c", first,
+                    "taskset", "-c", then, "sleep", "0.01"});
+    EXPECT_EQ(row_where(parse_rows(outcome.err), "kind", "process")["name"], "sleep") << first;
+  }
+}
+
 TEST(Stat, PidsTakeInThreadsAndLaterChildren) {
   REQUIRE_ROOT();
   const TempDir signals;

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "analysis/apportion.hpp"
+#include "analysis/select.hpp"
 #include "base/error.hpp"
 #include "small_machine.hpp"
 
@@ -189,6 +190,22 @@ TEST(Apportioning, LeavesUncountedCpusAndEmptyDomainsToOther) {
   const Table table = table_of(schema, frame);
   EXPECT_EQ(row_named(table, "/a").events[2].raw, 500);
   EXPECT_EQ(row_named(table, "other").events[2].raw, 900);
+}
+
+TEST(Apportioning, WithNoWeightsASelectionsShareIsUnknown) {
+  Schema schema = small_machine();
+  schema.partial = true;
+  Frame frame = frame_of({{in_cgroup("/a"), {exact(0)}}, {meter(0), {{}, {}, exact(1000)}}});
+  analysis::apportion(schema, frame);
+  frame = analysis::keep_rows(frame, [](const Row& row) { return row.owner != Owner::Idle; });
+  EXPECT_FALSE(row_named(table_of(schema, frame), "total").events[2].count.known());
+}
+
+TEST(SharedCounters, AreNeverDividedByTheCountsOfAFewOfTheirCpus) {
+  Schema schema = small_machine({metric_of("mixed", "traffic / work")});
+  schema.cpus = {0};
+  EXPECT_EQ(row_named(table_of(schema, metered_frame()), "total").metrics[0].missing,
+            Missing::Shared);
 }
 
 TEST(Apportioning, AMeterThatStaysAtZeroIsMissingEverywhere) {
