@@ -130,7 +130,8 @@ void work_in_one_mode(bool in_kernel) {
   const auto nanoseconds = [](const timeval& time) {
     return (static_cast<double>(time.tv_sec) * 1e9) + (static_cast<double>(time.tv_usec) * 1e3);
   };
-  while (nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime) < 300e6) {
+  // Long enough to dwarf the system time of starting and exiting, which is large under emulation.
+  while (nanoseconds(in_kernel ? usage.ru_stime : usage.ru_utime) < 800e6) {
     if (in_kernel && ::read(zero.get(), buffer.data(), buffer.size()) < 0) return;
     for (volatile int turn = 0; !in_kernel && turn < 1'000'000;) turn = turn + 1;
     ::getrusage(RUSAGE_SELF, &usage);
