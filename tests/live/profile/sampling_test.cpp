@@ -263,9 +263,11 @@ TEST(ProfileTargets, APidIsProfiledEvenIfItsFileIsDeleted) {
   const Process app({folder.path("app"), "split", "60000"});
   const Process other({profiled_path("fp"), "neighbour", "60000"});
   const std::string pid = std::to_string(app.pid());
+  // Until its exec, the child has this program's libc.
   ASSERT_TRUE(eventually([&] {
-    return read_attribute("/proc/" + pid + "/maps").value_or("").find("/libc.") !=
-           std::string::npos;
+    const std::string maps = read_attribute("/proc/" + pid + "/maps").value_or("");
+    return maps.find(folder.path("app")) != std::string::npos &&
+           maps.find("/libc.") != std::string::npos;
   }));
   std::filesystem::remove(folder.path("app"));
   const Outcome outcome = run_bpfpmu({"profile", "-p", pid, "-d", "400ms", "-F", "997"});
