@@ -41,6 +41,7 @@ class CpuCounters {
   void set_periods(const std::vector<std::uint64_t>& periods);
 
  private:
+  [[nodiscard]] Fd open_watch_counter() const;
   int open_group(std::uint32_t leader, const std::vector<std::uint64_t>* periods);
 
   KernelTables* tables_;
