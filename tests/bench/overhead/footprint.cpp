@@ -1,8 +1,9 @@
 // What the tools themselves take: time to start, memory, and CPU for each interval.
 #include <fmt/core.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include <deque>
+#include <csignal>
 #include <map>
 #include <sstream>
 #include <thread>
@@ -42,14 +43,18 @@ void run_once(const Tool& tool, Footprint& footprint) {
 
 // Milliseconds of user space for a one-second interval, with JSON for every row.
 Spread interval_milliseconds(const test::CgroupTree& tree, int active) {
-  std::deque<test::Process> sleepers;
-  for (int i = 0; i < active; ++i) {
-    sleepers.emplace_back([&] {
+  // One parent for all, since each Process holds two descriptors.
+  const test::Process sleepers([&] {
+    for (int i = 0; i < active; ++i) {
+      if (::fork() != 0) continue;
+      ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       tree.enter(std::to_string(i));
-      ::closefrom(3);
       while (true) std::this_thread::sleep_for(std::chrono::milliseconds(900));
-    });
-  }
+    }
+    fmt::print("ready");
+    ::pause();
+  });
+  test::eventually([&] { return !sleepers.out().empty(); }, std::chrono::minutes(2));
   test::Process stat(test::bpfpmu_command(
       {"stat", "-e", event_list(4), "-I", "1s", "-d", "7s", "--format", "json"}));
   const std::string out = stat.wait().out;
