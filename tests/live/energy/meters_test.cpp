@@ -6,6 +6,7 @@
 
 #include "stand_in.hpp"
 #include "support/watch.hpp"
+#include "support/workloads.hpp"
 
 namespace bpfpmu::test {
 namespace {
@@ -161,6 +162,8 @@ TEST(StandInSandyBridgeEp, ACoreHasItsOwnSleepButNotItsPackages) {
 TEST(StandInSandyBridgeEp, CraypatRunsLive) {
   REQUIRE_STAND_IN();
   const StandIn tree = StandIn::sandy_bridge_ep();
+  // On an idle machine, the moments between two counters' reads would be much of all busy time.
+  const Process load([] { spin_forever(); });
   const Json total = row_where(tree.stat({"-M", "craypat,cpus_used"}), "kind", "total");
   // Each event counts a billion for each second on a CPU, and two of them make up the operations.
   EXPECT_THAT(metric_of(total, "user_seconds"),
