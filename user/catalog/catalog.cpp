@@ -1,8 +1,11 @@
 #include "catalog/catalog.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "catalog/entries.hpp"
 
@@ -10,6 +13,15 @@ namespace bpfpmu::catalog {
 namespace {
 
 constexpr std::string_view kLinuxPrefix = "linux:";
+
+// Namesakes are compared in pairs. Real ones differ by layer or PMU, and are few.
+void check_namesakes(const Definition& added, std::size_t earlier) {
+  constexpr std::size_t kMostNamesakes = 64;
+  if (earlier < kMostNamesakes) return;
+  throw Error(fmt::format("{} defines {} for more PMUs than the limit of {}", added.origin,
+                          added.name, kMostNamesakes),
+              "Name a family of PMUs in Unit, and not each instance.");
+}
 
 }  // namespace
 
@@ -32,7 +44,9 @@ void Catalog::add_event(const Record& record, const Definition& base) {
       return;
     }
   }
-  if (!placed) namesakes.push_back(&events_.emplace_back(std::move(event)));
+  if (placed) return;
+  check_namesakes(event, namesakes.size());
+  namesakes.push_back(&events_.emplace_back(std::move(event)));
 }
 
 std::vector<const EventDef*> Catalog::find_events(std::string_view name) const {
@@ -42,8 +56,9 @@ std::vector<const EventDef*> Catalog::find_events(std::string_view name) const {
 }
 
 const MetricDef& Catalog::add_metric(MetricDef metric) {
+  auto& namesakes = metrics_by_name_[to_lower(metric.name)];
+  check_namesakes(metric, namesakes.size());
   const MetricDef& added = metrics_.emplace_back(std::move(metric));
-  auto& namesakes = metrics_by_name_[to_lower(added.name)];
   std::erase_if(namesakes, [&](const MetricDef* earlier) {
     // Our tables may keep two names that differ only in case, as Retiring and retiring do.
     if (added.layer == Layer::Ours && earlier->name != added.name) return false;

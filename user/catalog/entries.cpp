@@ -106,10 +106,7 @@ std::string read_terms(const Record& record, Definition& entry) {
 }
 
 bool has_encoding(const Record& record) {
-  return std::ranges::any_of(record.fields, [](const Record::Field& field) {
-    return field.first == "EventCode" || field.first == "ConfigCode" ||
-           field.first == "EventidCode" || field.first == "UMask";
-  });
+  return std::ranges::any_of(record.fields, is_encoding_key, &Record::Field::first);
 }
 
 CounterChoice read_counters(std::string_view text) {
@@ -144,6 +141,10 @@ Ungrouped read_constraint(std::string_view text) {
 }
 
 }  // namespace
+
+bool is_encoding_key(std::string_view key) {
+  return key == "EventCode" || key == "ConfigCode" || key == "EventidCode" || key == "UMask";
+}
 
 std::string pmu_of_unit(std::string_view unit) {
   std::string lower = to_lower(unit);

@@ -9,6 +9,9 @@
 
 namespace bpfpmu::catalog {
 
+// Whether a record with this key says what to count, and does not only amend another.
+bool is_encoding_key(std::string_view key);
+
 // The PMU family that a "Unit" stands for; empty for the core PMU.
 std::string pmu_of_unit(std::string_view unit);
 

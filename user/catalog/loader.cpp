@@ -15,6 +15,9 @@
 namespace bpfpmu::catalog {
 namespace {
 
+// Planning compares metrics in pairs. No CPU in Linux has a tenth as many.
+constexpr std::size_t kMaxMetrics = 8192;
+
 bool is_folder(const std::string& path) {
   std::error_code error;
   return std::filesystem::is_directory(path, error);
@@ -36,7 +39,9 @@ std::string arch_of_named_tree(const std::string& tree) {
       if (!read_mapfile(arch + "/" + architecture + "/mapfile.csv").empty()) return arch;
     }
   }
-  throw Error(fmt::format("{} is not a pmu-events tree: it has no arch/*/mapfile.csv", tree),
+  throw Error(fmt::format("{} is not a pmu-events tree: it has no arch/*/mapfile.csv with lines of "
+                          "PATTERN,VERSION,FOLDER",
+                          tree),
               "Give --pmu-events the folder tools/perf/pmu-events of Linux's source.");
 }
 
@@ -51,10 +56,6 @@ std::vector<std::string> device_folders(const std::string& architecture) {
     }
   }
   return folders;
-}
-
-bool is_encoding_key(std::string_view key) {
-  return key == "EventCode" || key == "ConfigCode" || key == "EventidCode" || key == "UMask";
 }
 
 }  // namespace
@@ -153,6 +154,11 @@ class Catalog::Loader {
     const Definition base = read_definition(record, path, layer);
     if (!base.compat.empty() && !(sources_.has_device && sources_.has_device(base))) return true;
     if (is_event) catalog_.add_event(record, base);
+    if (is_metric && catalog_.metrics_.size() == kMaxMetrics) {
+      throw Error(fmt::format("with {}, the tables have more metrics than the limit of {}", path,
+                              kMaxMetrics),
+                  "Load only the files that you need.");
+    }
     if (is_metric) catalog_.add_metric(read_metric(record, base));
     return true;
   }

@@ -15,6 +15,7 @@ struct MapfileRow {
 std::vector<MapfileRow> read_mapfile(const std::string& path);
 
 // Whether a POSIX extended regular expression matches all of `text`. A broken one matches nothing.
+// Throws if it is beyond the limit.
 bool matches_whole(const std::string& pattern, const std::string& text);
 
 // The rule of mapfiles and of strcmp_cpuid_str(). An Arm MIDR matches that revision and later ones.

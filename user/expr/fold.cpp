@@ -12,11 +12,28 @@ namespace {
 
 bool is_constant(const NodeRef& node) { return node->op == Op::Number; }
 
+// Facts fold other formulas in the middle of this one, so the stack holds the levels of them all.
+// Constants can make the result shallower than that, hence the slack.
+class Descent {
+ public:
+  Descent() {
+    if (levels == 2 * kMaxDepth) refuse_too_deep();
+    ++levels;
+  }
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+  ~Descent() { --levels; }
+
+ private:
+  static inline thread_local std::size_t levels = 0;
+};
+
 class Folder {
  public:
   explicit Folder(const Facts& facts) : facts_(facts) {}
 
   [[nodiscard]] NodeRef visit(const NodeRef& node) const {
+    const Descent descent;
     switch (node->op) {
       case Op::Number:
         return node;
@@ -54,7 +71,12 @@ class Folder {
     if (node->op == Op::Count && facts_.reference) {
       if (const auto formula = facts_.reference(name)) return formula->root();
     }
-    return name == node->name ? node : make_name(node->op, std::move(name));
+    if (name == node->name) return node;
+    if (Formula::parse(escape_name(name)).root()->op != Op::Count) {
+      throw Error("'" + node->name + "' is a number, and no name, once '?' is filled in",
+                  "Use '?' within an event's name, as in hv@EVENT\\,chip\\=?@.");
+    }
+    return make_name(node->op, std::move(name));
   }
 
   [[nodiscard]] NodeRef choice(const Node& node) const {

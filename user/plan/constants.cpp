@@ -19,6 +19,8 @@ constexpr std::array kMachineConstants{
     "smt_on",    "core_wide", "num_cpus", "num_cpus_online", "num_packages",    "num_dies",
     "num_cores", "has_pmem",  "slots",    "target_cpu",      "system_tsc_freq", "timed"};
 
+constexpr std::size_t kMaxConstantDepth = 64;
+
 // Whether every row holds all that the threads of its cores did.
 bool rows_are_core_wide(const Machine& machine) {
   const Kind by = machine.request().by;
@@ -90,6 +92,11 @@ double Constants::value(const std::string& name, Notes& notes) {
     throw Error(
         fmt::format("unknown constant #{}", name),
         fmt::format("{}Define it with --const {}=VALUE.", did_you_mean(name, names()), name));
+  }
+  if (in_progress_.size() >= kMaxConstantDepth) {
+    throw Error(
+        fmt::format("constants refer to each other deeper than the limit of {}", kMaxConstantDepth),
+        "Write some of them out.");
   }
   if (!in_progress_.insert(name).second) {
     throw Error(fmt::format("#{} is defined by itself", name), "Correct its ConstantExpr.");

@@ -10,6 +10,9 @@
 namespace bpfpmu::plan {
 namespace {
 
+// As much as Linux lets one argument of a command hold.
+constexpr std::size_t kMaxListBytes = std::size_t{128} << 10U;
+
 // Of these, p, P, S, e and b concern only sampling or perf itself, and change no count.
 constexpr std::string_view kModifierLetters = "ukhGHIDWpPSebR";
 constexpr std::string_view kModifierHelp =
@@ -92,7 +95,14 @@ class ListParser {
 
 }  // namespace
 
-std::vector<ListItem> parse_event_list(std::string_view text) { return ListParser(text).parse(); }
+std::vector<ListItem> parse_event_list(std::string_view text) {
+  if (text.size() > kMaxListBytes) {
+    throw Error(
+        fmt::format("the event list is longer than the limit of {} KiB", kMaxListBytes >> 10U),
+        "Check that this is the text you meant.");
+  }
+  return ListParser(text).parse();
+}
 
 std::vector<Term> parse_terms(std::string_view text) {
   std::vector<Term> terms;

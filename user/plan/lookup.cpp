@@ -47,6 +47,13 @@ class Search {
   }
 
   std::optional<Target> run() {
+    if (!find()) return std::nullopt;
+    if (target_.kind == "other") inherit_from_table();
+    return std::move(target_);
+  }
+
+ private:
+  bool find() {
     Spelling spelling = parse_spelling(target_.spelling);
     bool found = spelling.terms ? with_terms(spelling) : bare(spelling.head);
     // The letters after a colon may have been a tracepoint's name or a unit mask after all.
@@ -54,21 +61,19 @@ class Search {
       spelling.modifiers.clear();
       found = bare(target_.spelling);
     }
-    if (!found) return std::nullopt;
+    if (!found) return false;
     for (Part& part : target_.parts) {
       if (part.pmu != nullptr) add_terms(part, terms_);
       apply_modifiers(spelling.modifiers, part.encoding);
       apply_modifiers(spelling.modifiers, part.identity);
       part.classify();
     }
-    if (target_.kind == "other") inherit_from_table();
     if (spelling.modifiers.find('R') != std::string::npos) {
       target_.unavailable = "a retirement latency is sampled, and cannot be counted";
     }
-    return std::move(target_);
+    return true;
   }
 
- private:
   bool bare(const std::string& name) {
     if (by_name(name, machine_.pmus()) || tool_event(name)) return true;
     if (const auto code = parse_raw_code(name)) return raw({.config = *code}, machine_.core_pmus());
@@ -237,9 +242,9 @@ class Search {
           !applies_to(entry, *own.pmu)) {
         continue;
       }
-      const auto named = Search(machine_, entry.name).run();
-      if (!named || named->parts.empty()) continue;
-      const Encoding& other = named->parts[0].encoding;
+      Search named(machine_, entry.name);
+      if (!named.find() || named.target_.parts.empty()) continue;
+      const Encoding& other = named.target_.parts[0].encoding;
       if (other.config == own.encoding.config && other.config1 == own.encoding.config1) {
         describe_from(entry);
       }

@@ -17,6 +17,8 @@ namespace {
 
 // What the kernel side can read at one switch.
 constexpr std::size_t kMaxCpuEvents = 256;
+// Of any kind, with wildcards expanded. A recording holds no more.
+constexpr std::size_t kMaxAskedEvents = 4096;
 constexpr std::string_view kDefaultGroup = "overview";
 
 struct Asked {
@@ -92,13 +94,32 @@ class Planner {
     // Output is keyed by name, so a name must not stand for two things.
     const auto is_taken = [&] { return named_.contains(name) && named_[name]->key != target.key; };
     if (is_taken() && target.name == target.spelling) name = target.spelling;
+    if (is_taken()) give_up_short_name(name);
     if (is_taken()) {
       throw Error(fmt::format("two different events are both called '{}'", name),
                   "Give one of them another name with the term name=.");
     }
     if (named_.contains(name) && !asked.braced) return;
+    if (next_position_ == kMaxAskedEvents) {
+      throw Error(fmt::format("-e names more events than the limit of {}", kMaxAskedEvents),
+                  "Ask for fewer at a time; a wildcard may match many.");
+    }
     named_.emplace(name, &target);
     asked.members.push_back({&target, std::move(name), next_position_++});
+  }
+
+  // A member of {a,b}:u is called a, until an event that has no other name needs that one.
+  void give_up_short_name(const std::string& name) {
+    const Target& holder = *named_[name];
+    if (holder.name == name ||
+        named_.try_emplace(holder.name, &holder).first->second->key != holder.key)
+      return;
+    named_.erase(name);
+    for (Asked& earlier : asked_) {
+      for (Member& member : earlier.members) {
+        if (member.name == name) member.name = holder.name;
+      }
+    }
   }
 
   void expand_metrics() {

@@ -142,8 +142,17 @@ void Resolver::find_slots(Target& target) {
   const auto part = std::ranges::find_if(target.parts, &Part::needs_slots);
   if (part == target.parts.end()) return;
   const std::string modifiers = parse_spelling(target.spelling).modifiers;
-  target.slots = &resolve(machine_.is_hybrid() ? fmt::format("{}/slots/{}", part->device, modifiers)
-                                               : with_modifiers("slots", modifiers));
+  const std::string leader = machine_.is_hybrid()
+                                 ? fmt::format("{}/slots/{}", part->pmu->name(), modifiers)
+                                 : with_modifiers("slots", modifiers);
+  // A table can give that name to any event, even to one that needs a leader itself.
+  const auto named = look_up_event(machine_, leader);
+  const Part* beside = named ? part_on(*named, *part->pmu) : nullptr;
+  if (beside == nullptr || !beside->is_slots) {
+    target.unavailable = "it needs the slots counter, and a table gives that name to another event";
+    return;
+  }
+  target.slots = &resolve(leader);
   target.unavailable = target.slots->unavailable;
 }
 

@@ -230,5 +230,10 @@ TEST(Evaluation, FoldingPrintingAndSharingKeepTheValueOfRandomFormulas) {
   }
 }
 
+TEST(FormulaErrors, AParameterMustNotTurnANameIntoANumber) {
+  EXPECT_THAT(World{}.error("??"), HasSubstr("is a number"));
+  EXPECT_THAT(World{}.error("scaled(1e?)"), HasSubstr("is a number"));
+}
+
 }  // namespace
 }  // namespace bpfpmu::expr

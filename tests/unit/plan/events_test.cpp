@@ -226,5 +226,21 @@ TEST(DryRun, ShowsEncodingsGroupsAndCoverageForACpuThatIsNotHere) {
   EXPECT_EQ(json["metrics"][0]["inputs"]["r2"], 1);
 }
 
+TEST(Events, OneEventUnderSeveralModifiersHasANameForEach) {
+  const auto counted = [](const std::string& list) {
+    Names found;
+    for (const Event& event : plain_intel().plan({.events = {list}}).events) {
+      const Encoding& encoding = event.counters.at(0).encoding;
+      found.push_back(event.name + (encoding.exclude_user ? "" : " user") +
+                      (encoding.exclude_kernel ? "" : " kernel"));
+    }
+    return found;
+  };
+  EXPECT_THAT(counted("{faults}:u,{faults}:k"), ElementsAre("faults user", "faults:k kernel"));
+  EXPECT_THAT(counted("faults,{faults}:u"), ElementsAre("faults user kernel", "faults:u user"));
+  EXPECT_THAT(counted("{faults,cs}:u,faults"),
+              ElementsAre("faults:u user", "cs user", "faults user kernel"));
+}
+
 }  // namespace
 }  // namespace bpfpmu::test

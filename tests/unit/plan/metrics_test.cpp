@@ -266,5 +266,14 @@ TEST(LinuxFormat, StandardEventsKeepTheirEncodingAndDevicesNeedTheirIdentifier) 
               HasSubstr("not a pmu-events tree"));
 }
 
+TEST(Mapfile, IsReadAsSpreadsheetsSaveIt) {
+  for (const char* text : {"h\rTest,v1,model,core\r", "h\r\n\"Test\",\"v1\",\"model\",\"core\"\r\n",
+                           "h\nTest,,model,core\n"}) {
+    const TempDir arch;
+    arch.write("x86/mapfile.csv", text);
+    EXPECT_THAT(catalog::find_model(arch.path(), "Test").folders, ElementsAre("model")) << text;
+  }
+}
+
 }  // namespace
 }  // namespace bpfpmu::test
