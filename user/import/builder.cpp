@@ -121,7 +121,9 @@ void CountsBuilder::store(const Reading& reading, const Entry& entry) {
   if (counted && !reading.value) pending_[position] = {std::string(entry.value), entry.line};
 
   rows_seen_.insert(reading.row);
-  if (rows_seen_.size() * counts_.events.size() > kMaxCells) {
+  // Every interval gets a column for each event of the file, even for those that come later.
+  most_rows_ = std::max(most_rows_, rows_seen_.size());
+  if (most_rows_ * counts_.events.size() > kMaxCells) {
     throw LineFault(entry.line,
                     fmt::format("one interval has more than {} rows times events", kMaxCells),
                     "Split the file by cgroup or by event.");

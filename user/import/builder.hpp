@@ -90,6 +90,7 @@ class CountsBuilder {
   std::map<std::tuple<std::uint32_t, std::uint32_t, std::string>, std::size_t> readings_;
   std::set<std::uint32_t> rows_seen_;
 
+  std::size_t most_rows_ = 0;  // of any interval
   bool undated_ = false;
   std::string first_repeat_;
   std::string first_skipped_;

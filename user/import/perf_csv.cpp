@@ -15,8 +15,11 @@ namespace {
 
 using Fields = std::span<const std::string_view>;
 
-std::string_view spanning(std::string_view first, std::string_view last) {
-  return {first.begin(), last.end()};
+// With the separators between them. An empty field points nowhere, so it cannot be an end.
+std::string_view text_of(Fields fields) {
+  while (!fields.empty() && fields.front().empty()) fields = fields.subspan(1);
+  while (!fields.empty() && fields.back().empty()) fields = fields.first(fields.size() - 1);
+  return fields.empty() ? "" : std::string_view(fields.front().begin(), fields.back().end());
 }
 
 bool is_value_field(std::string_view field) { return !take_value(field).empty() && field.empty(); }
@@ -30,7 +33,7 @@ bool split_at_comma(Fields fields) {
 
 std::string_view take_number_field(Fields& fields) {
   const std::size_t taken = split_at_comma(fields) ? 2 : 1;
-  const std::string_view number = spanning(fields[0], fields[taken - 1]);
+  const std::string_view number = text_of(fields.first(taken));
   fields = fields.subspan(taken);
   return number;
 }
@@ -70,7 +73,7 @@ void take_tail_fields(Fields fields, Entry& entry) {
                             fields[at - 1].find_first_of(".,") == std::string_view::npos;
         at -= halved ? 2 : 1;
       }
-      if (at > 0) entry.cgroup = spanning(fields[0], fields[at - 1]);
+      entry.cgroup = text_of(fields.first(at));
       return;
     }
   }

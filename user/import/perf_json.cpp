@@ -87,7 +87,9 @@ void read_perf_json(std::string_view text, CountsBuilder& builder) {
     if (builder.take_run_header(line)) return;
     const std::string_view content = trim(line.text);
     if (content.find(kValueKey) == std::string_view::npos) {
-      if (!content.starts_with('{')) builder.skip(line);
+      // perf's further metrics of an event are objects that name none.
+      if (!content.starts_with('{') || content.find("\"event\"") != std::string_view::npos)
+        builder.skip(line);
       return;
     }
     // The command's own output may come first on the line.

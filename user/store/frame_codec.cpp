@@ -2,8 +2,10 @@
 
 #include <zstd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <utility>
 #include <vector>
@@ -248,7 +250,8 @@ bool within_limits(std::uint64_t rows, std::uint64_t width, std::uint64_t blames
          blames <= kMaxCells;
 }
 
-Frame read_columns(const Columns& columns, const NamesByNumber& names) {
+Frame read_columns(std::string_view bytes, const NamesByNumber& names) {
+  const Columns columns(bytes);
   ColumnReader shape = columns.open(Tag::Shape);
   const std::uint64_t rows = shape.get();
   Frame frame{.width = shape.get()};
@@ -256,6 +259,8 @@ Frame read_columns(const Columns& columns, const NamesByNumber& names) {
   if (!within_limits(rows, frame.width, blame_count)) {
     throw Damage("a frame has more than 16,777,216 cells or 4096 events");
   }
+  // Each differs from the one before it, and that takes a byte.
+  if (rows + blame_count > bytes.size()) throw Damage("a frame is too short for its rows");
   ColumnReader health = columns.open(Tag::Health);
   for (const auto field : kHealthFields) frame.health.*field = health.get();
   frame.rows.resize(rows);
@@ -274,6 +279,19 @@ Frame read_columns(const Columns& columns, const NamesByNumber& names) {
 }
 
 }  // namespace
+
+void check_fit(const Frame& frame, const Schema& schema) {
+  const auto fits = [&](const Row& row) {
+    return row.place < schema.places.size() &&
+           (row.owner != Owner::Task || schema.grain == Grain::Cgroup || row.task);
+  };
+  if (frame.width != schema.events.size() || !std::ranges::all_of(frame.rows, fits)) {
+    throw Damage("a frame does not fit its schema");
+  }
+  // Rows are sorted by sums of these, and a NaN has no place in any order.
+  const auto is_sane = [](const Cell& cell) { return std::abs(cell.scaled) < 1e100; };
+  if (!std::ranges::all_of(frame.cells, is_sane)) throw Damage("a count is not a number");
+}
 
 struct FrameCodec::Contexts {
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> pack{ZSTD_createCCtx(), ZSTD_freeCCtx};
@@ -312,7 +330,7 @@ Frame FrameCodec::unpack(std::string_view packed, const NamesByNumber& names) {
                           packed.size()) != size) {
     throw Damage("a frame fails its checksum");
   }
-  return read_columns(Columns(plain), names);
+  return read_columns(plain, names);
 }
 
 }  // namespace bpfpmu::store

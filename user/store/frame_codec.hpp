@@ -22,6 +22,9 @@ struct NamesByNumber {
   std::function<TaskRef(std::int64_t)> task;
 };
 
+// Throws Damage unless the Frame can be read with this Schema.
+void check_fit(const Frame& frame, const Schema& schema);
+
 // Keeps zstd's working memory from one Frame to the next.
 class FrameCodec {
  public:

@@ -39,16 +39,6 @@ std::int64_t stored_time(const Cursor& row, int column) {
   return time;
 }
 
-void check_fit(const Frame& frame, const Schema& schema) {
-  const auto fits = [&](const Row& row) {
-    return row.place < schema.places.size() &&
-           (row.owner != Owner::Task || schema.grain == Grain::Cgroup || row.task);
-  };
-  if (frame.width != schema.events.size() || !std::ranges::all_of(frame.rows, fits)) {
-    throw Damage("a frame does not fit its schema");
-  }
-}
-
 }  // namespace
 
 struct Reader::State {

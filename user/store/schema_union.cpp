@@ -6,6 +6,9 @@
 #include <set>
 #include <utility>
 
+#include "base/error.hpp"
+#include "store/format.hpp"
+
 namespace bpfpmu::store {
 namespace {
 
@@ -16,6 +19,11 @@ std::uint32_t index_or_append(std::vector<T>& list, const T& item) {
   const auto index = static_cast<std::uint32_t>(std::ranges::find(list, item) - list.begin());
   if (index == list.size()) list.push_back(item);
   return index;
+}
+
+[[noreturn]] void refuse_union(std::size_t limit, std::string_view what) {
+  throw Error(fmt::format("together, these runs have more {} than the limit of {}", what, limit),
+              "Read fewer files, or a shorter time with --from and --to.");
 }
 
 bool same_quantity(const Event& a, const Event& b) {
@@ -31,7 +39,7 @@ Indices match_events(Schema& all, const Schema& part) {
   for (const Event& event : part.events) {
     std::uint32_t at = 0;
     while (at < all.events.size() &&
-           (taken.contains(at) || !same_quantity(all.events[at], event))) {
+           (!same_quantity(all.events[at], event) || taken.contains(at))) {
       ++at;
     }
     if (at == all.events.size()) all.events.push_back({.name = event.name, .unavailable = "new"});
@@ -113,6 +121,7 @@ SchemaUnion::SchemaUnion(const std::vector<SchemaRef>& parts) : schema_(parts.at
       mapping.places.push_back(index_or_append(all.places, place));
     }
     mapping.events = match_events(all, *part);
+    if (all.events.size() > kMaxEvents) refuse_union(kMaxEvents, "events");
     merge_events(all, *part, mapping.events, mapping.places);
     merge_metrics(all, *part, mapping.events);
     merge_host(all, *part, mapping.places);
@@ -133,6 +142,7 @@ Frame SchemaUnion::convert(std::size_t part, Frame frame) const {
   if (mappings_.empty()) return frame;
   const Mapping& mapping = mappings_.at(part);
   const std::size_t width = schema_->events.size();
+  if (frame.rows.size() * width > kMaxCells) refuse_union(kMaxCells, "rows times events");
   const std::vector<Cell> cells =
       std::exchange(frame.cells, std::vector<Cell>(frame.rows.size() * width));
   const std::size_t old_width = std::exchange(frame.width, width);

@@ -105,6 +105,8 @@ TEST(CountFileLimits, AreEnforced) {
   }
   EXPECT_THAT(refusal_of(events + "1,,another,5,100.00\n"), HasSubstr("more than 4096 events"));
   EXPECT_THAT(refusal_of(events + cgroups), HasSubstr("rows times events"));
+  EXPECT_THAT(refusal_of(cgroups + "1,,e0,5,100.00\n# started on Monday\n" + events),
+              HasSubstr("rows times events"));
   EXPECT_THAT(refusal_of(std::string(kMaxNameBytes + 1, 'a') + ": 1"), HasSubstr("name is longer"));
   EXPECT_THAT(refusal_of(std::string(kMaxLineBytes + 1, 'a')), HasSubstr("line is over 1 MiB"));
   EXPECT_THAT(refusal_of("{\"counter-value\":" + std::string(20'000, '[')),
@@ -167,6 +169,19 @@ TEST(DamagedCountFiles, AreReadOrRefusedWithAnError) {
   }
   EXPECT_GT(refused, 0);
   EXPECT_LT(refused, kRounds);
+}
+
+TEST(DamagedLines, AnEmptyFieldBesideTheCgroupIsNoPartOfIt) {
+  EXPECT_THAT(readings_in("1,,a,x,,5,100.00\n2,,b,,x,5,100.00\n"),
+              testing::ElementsAre("a=1 in /x", "b=2 in /x"));
+}
+
+TEST(DamagedLines, AnObjectWithoutItsValueGetsANote) {
+  const Counts counts = read_counts(R"({"counter-value" : "1", "event" : "a"}
+{"metric-value" : 2}
+{"event" : "b", "event-runtime" : 5})",
+                                    "f");
+  EXPECT_THAT(counts.notes, testing::ElementsAre(HasSubstr("Skipped line 3")));
 }
 
 }  // namespace

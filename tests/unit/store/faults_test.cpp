@@ -12,6 +12,8 @@
 
 #include "base/file.hpp"
 #include "store/database.hpp"
+#include "store/format.hpp"
+#include "store/schema_union.hpp"
 #include "store_support.hpp"
 #include "support/process.hpp"
 
@@ -191,8 +193,50 @@ TEST(StoreRefusal, LimitsHold) {
               HasSubstr("256 MiB"));
   EXPECT_THAT(refusal_of_columns("\1\0\6\xff\xff\xff\xff\x0f\1"s), HasSubstr("16,777,216 cells"));
   EXPECT_THAT(refusal_of_columns("\1\0\x7f"s), HasSubstr("longer than its frame"));
+  EXPECT_THAT(refusal_of_columns("\1\0\5\x80\x80\x80\x08\1"s), HasSubstr("too short for its rows"));
   // No rows of one event, and a column from a later version.
   EXPECT_EQ(refusal_of_columns("\1\0\2\0\1\x63\0\1\7"s), "no error");
+}
+
+TEST(StoreRefusal, SchemasTogetherHaveTheLimitsOfOne) {
+  std::vector<std::string> names;
+  for (std::size_t i = 1; i < store::kMaxEvents; ++i) names.push_back(std::to_string(i));
+  const SchemaRef wide = shared(sample_schema(names));
+  const SchemaRef narrow = shared(sample_schema({"a"}));
+  const store::SchemaUnion widest({narrow, wide});
+  const Frame tall = sample_frame(0, SampleRows(4097, {nullptr, {1}}));
+  EXPECT_THAT(refusal_of([&] { std::ignore = widest.convert(0, tall); }),
+              HasSubstr("more rows times events"));
+  EXPECT_THAT(refusal_of([&] {
+                std::ignore = store::SchemaUnion({shared(sample_schema({"a", "b"})), wide});
+              }),
+              HasSubstr("more events than the limit of 4096"));
+}
+
+TEST(StoreRefusal, ListsAndSchemasAreOnlySoMany) {
+  const auto with_list = [](const std::string& key, const std::string& item, int count) {
+    std::string json = "{\"" + key + "\":[" + item;
+    for (int i = 1; i < count; ++i) json += "," + item;
+    return refusal_after("UPDATE schemas SET json = ?", json + "]}");
+  };
+  EXPECT_THAT(with_list("events", "{}", 4097), HasSubstr("more than 4096 events"));
+  EXPECT_THAT(with_list("cpus", "0", 65537), HasSubstr("more than 65536 entries"));
+
+  const TempDir dir;
+  record_seconds(dir.path("r"), 0, 1);
+  store::Database(dir.path("r"), store::Database::Access::Write)
+      .script(
+          "WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < 1025) "
+          "INSERT INTO runs SELECT i, i, 0, '', '{}', 1 FROM n; "
+          "INSERT INTO frames SELECT id, id, 0, 0, 0, 0, 0, '' FROM runs WHERE id > 1");
+  EXPECT_THAT(refusal_to_read(dir.path("r")), HasSubstr("more than 1024 schemas"));
+}
+
+TEST(StoreRefusal, ACountThatIsNoNumberIsDamage) {
+  using namespace std::string_literals;
+  // An idle row, whose scaled count has all the bits of a NaN's exponent.
+  EXPECT_THAT(refusal_of_columns("\1\0\2\1\1\3\0\1\1\24\0\11\xff\xff\xff\xff\xff\xff\xff\xff\x7f"s),
+              HasSubstr("a count is not a number"));
 }
 
 }  // namespace
