@@ -34,7 +34,7 @@ class JsonScanner {
   bool key(const std::string& name) {
     place_.resize(levels_.back().place_length);
     place_ += '/';
-    place_ += name;
+    place_.append(name, 0, kMaxJsonKeyBytes);
     return true;
   }
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/,

@@ -16,11 +16,6 @@
 namespace bpfpmu::identity {
 namespace {
 
-struct CgroupMount {
-  Hierarchy view;
-  std::vector<std::string_view> controllers;  // only "" for v2
-};
-
 // mountinfo writes a space as \040.
 std::string without_octal_escapes(std::string_view text) {
   std::string plain;
@@ -33,22 +28,12 @@ std::string without_octal_escapes(std::string_view text) {
   return plain;
 }
 
-// "36 27 0:32 <root> <mount> <options> [optional fields] - <type> <source> <options>"
-std::optional<CgroupMount> parse_mount(std::string_view line) {
-  const std::size_t dash = line.find(" - cgroup");
-  if (dash == std::string_view::npos) return std::nullopt;
-  const auto front = split(line.substr(0, dash), ' ');
-  const auto back = split(line.substr(dash + 3), ' ');
-  if (front.size() < 5) return std::nullopt;
-
-  CgroupMount mount{
-      .view = {.mount = without_octal_escapes(front[4]), .root = without_octal_escapes(front[3])},
-      .controllers =
-          back[0] == "cgroup2" ? std::vector<std::string_view>{""} : split(back.back(), ',')};
-  // Another mount may hide this one.
+// Nothing if another mount hides this one.
+std::optional<CgroupMount> as_seen_here(CgroupMount mount) {
   struct stat info {};
   if (::stat(mount.view.mount.c_str(), &info) != 0 ||
-      front[2] != std::to_string(major(info.st_dev)) + ":" + std::to_string(minor(info.st_dev))) {
+      mount.device !=
+          std::to_string(major(info.st_dev)) + ":" + std::to_string(minor(info.st_dev))) {
     return std::nullopt;
   }
   // Inside a cgroup namespace mountinfo's root is relative to the namespace. But an inode number is
@@ -63,6 +48,24 @@ std::optional<CgroupMount> parse_mount(std::string_view line) {
 
 }  // namespace
 
+// A line is "36 27 0:32 <root> <mount> <options> [optional fields] - <type> <source> <options>".
+std::vector<CgroupMount> parse_mountinfo(std::string_view text) {
+  std::vector<CgroupMount> mounts;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::size_t dash = line.find(" - cgroup");
+    if (dash == std::string_view::npos) continue;
+    const auto front = split(line.substr(0, dash), ' ');
+    const auto back = split(line.substr(dash + 3), ' ');
+    if (front.size() < 5) continue;
+    mounts.push_back({.view = {.mount = without_octal_escapes(front[4]),
+                               .root = without_octal_escapes(front[3])},
+                      .device = front[2],
+                      .controllers = back[0] == "cgroup2" ? std::vector<std::string_view>{""}
+                                                          : split(back.back(), ',')});
+  }
+  return mounts;
+}
+
 bool in_own_namespace(const std::string& kind) {
   // The kernel gives the first namespaces fixed numbers.
   const ino_t hosts = kind == "pid" ? 0xEFFFFFFCU : 0xEFFFFFFBU;
@@ -74,8 +77,8 @@ std::vector<Hierarchy> mounted_hierarchies() {
   constexpr std::size_t kMaxMountinfoBytes = std::size_t{64} << 20U;
   const std::string text = read_attribute("/proc/self/mountinfo", kMaxMountinfoBytes).value_or("");
   std::vector<CgroupMount> mounts;
-  for (const std::string_view line : split(text, '\n')) {
-    if (auto mount = parse_mount(line)) mounts.push_back(std::move(*mount));
+  for (const CgroupMount& listed : parse_mountinfo(text)) {
+    if (auto mount = as_seen_here(listed)) mounts.push_back(std::move(*mount));
   }
   std::ranges::sort(mounts, {}, [](const CgroupMount& mount) {
     return std::tuple(mount.view.mount.empty(), mount.view.root.size(), mount.view.mount.size());

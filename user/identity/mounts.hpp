@@ -3,11 +3,21 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/hierarchy.hpp"
 
 namespace bpfpmu::identity {
+
+struct CgroupMount {
+  Hierarchy view;
+  std::string_view device;                    // "0:32"
+  std::vector<std::string_view> controllers;  // only "" for v2
+};
+
+// The cgroup mounts in the text of /proc/PID/mountinfo, which they point into.
+std::vector<CgroupMount> parse_mountinfo(std::string_view text);
 
 // Whether this process has a namespace of this kind, "cgroup" or "pid", other than the host's.
 bool in_own_namespace(const std::string& kind);

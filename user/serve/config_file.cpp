@@ -11,6 +11,15 @@
 namespace bpfpmu::serve {
 namespace {
 
+// Text from a web page has no-break spaces where it seems to have blanks.
+std::string_view without_blanks(std::string_view text) {
+  constexpr std::string_view kNoBreak = "\u00a0";
+  text = trim(text);
+  while (text.starts_with(kNoBreak)) text = trim(text.substr(kNoBreak.size()));
+  while (text.ends_with(kNoBreak)) text = trim(text.substr(0, text.size() - kNoBreak.size()));
+  return text;
+}
+
 // In a formula, # starts a constant. So after a value, a comment's # has a space on both sides.
 std::string_view without_comment(std::string_view line) {
   if (line.starts_with('#') || line.starts_with(';')) return {};
@@ -39,15 +48,15 @@ std::vector<Setting> read_config(const std::string& path) {
   std::vector<Setting> settings;
   for (std::size_t number = 1; !rest.empty(); ++number) {
     const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = without_comment(trim(rest.substr(0, end)));
+    const std::string_view line = without_comment(without_blanks(rest.substr(0, end)));
     rest.remove_prefix(std::min(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1), rest.size()));
     if (line.empty()) continue;
 
     const std::size_t equals = line.find('=');
-    std::string_view name = trim(line.substr(0, equals));
+    std::string_view name = without_blanks(line.substr(0, equals));
     if (name.starts_with("--")) name.remove_prefix(2);
     const std::string_view value =
-        equals == std::string_view::npos ? "true" : trim(line.substr(equals + 1));
+        equals == std::string_view::npos ? "true" : without_blanks(line.substr(equals + 1));
     if (name.empty() || name.find_first_of(" \t:[") != std::string_view::npos ||
         (value.starts_with('[') && value.ends_with(']'))) {
       throw Error(fmt::format("{}:{}: '{}' is not NAME = VALUE", path, number, line),

@@ -65,14 +65,7 @@ Order receive_order(const Fd& client) {
       (peer.uid != 0 && peer.uid != ::geteuid())) {
     throw not_the_owner();
   }
-  if (!text.starts_with(kPauseWord) && !text.starts_with(kResumeWord)) {
-    throw Error("the daemon does not know this order", "Use the daemon's own version of bpfpmu.");
-  }
-  Order order{text.starts_with(kPauseWord), text.substr(text.find(' ') + 1)};
-  if (order.tag.size() > kLongestTag) {
-    throw Error("the tag is longer than 128 bytes", "Use a short one, such as the job's id.");
-  }
-  return order;
+  return parse_order(text);
 }
 
 // Nothing if the socket is left over from a daemon that was killed.
@@ -99,6 +92,17 @@ std::optional<std::string> ask(const std::string& path, const Order& order) {
 }
 
 }  // namespace
+
+Order parse_order(const std::string& text) {
+  if (!text.starts_with(kPauseWord) && !text.starts_with(kResumeWord)) {
+    throw Error("the daemon does not know this order", "Use the daemon's own version of bpfpmu.");
+  }
+  Order order{text.starts_with(kPauseWord), text.substr(text.find(' ') + 1)};
+  if (order.tag.size() > kLongestTag) {
+    throw Error("the tag is longer than 128 bytes", "Use a short one, such as the job's id.");
+  }
+  return order;
+}
 
 ControlSocket::ControlSocket(const std::string& folder, const std::string& name)
     : path_(fmt::format("{}/{}{}", folder, name, kSocketSuffix)),

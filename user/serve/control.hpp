@@ -17,6 +17,9 @@ struct Order {
   std::string tag;     // whose pause it is; a resume without one ends them all
 };
 
+// The order in a packet. Throws if there is none.
+Order parse_order(const std::string& text);
+
 class ControlSocket {
  public:
   // Makes the folder if need be. `name` tells this daemon from the others.

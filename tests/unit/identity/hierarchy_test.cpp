@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "collect/quota_files.hpp"
+#include "identity/mounts.hpp"
 #include "support/runtime_files.hpp"
 
 namespace bpfpmu::identity {
@@ -162,6 +163,19 @@ TEST_F(QuotaShares, LeaveOutWhatTheFilesCannotTell) {
   std::filesystem::remove_all(root_.path("gone"));
   EXPECT_THAT(files_.share_out({{"/", 1}, {"/elsewhere", 1}, {"/gone", 1}, {"/unwatched", 1}}),
               testing::IsEmpty());
+}
+
+TEST(Mountinfo, GivesTheCgroupMountsWithoutEscapes) {
+  const auto mounts = parse_mountinfo(
+      "25 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+      "36 25 0:32 /a\\040b /sys/fs/cgroup rw shared:9 - cgroup2 none rw\n"
+      "37 25 0:33 / /cpu rw - cgroup cgroup rw,cpu\n"
+      "38 25 - cgroup\n");
+  ASSERT_EQ(mounts.size(), 2U);
+  EXPECT_EQ(mounts[0].view.root, "/a b");
+  EXPECT_EQ(mounts[0].device, "0:32");
+  EXPECT_EQ(mounts[1].view.mount, "/cpu");
+  EXPECT_EQ(mounts[1].controllers, (std::vector<std::string_view>{"rw", "cpu"}));
 }
 
 }  // namespace

@@ -256,5 +256,24 @@ TEST(NameCache, ANameExpiresWithAge) {
   EXPECT_TRUE(test::eventually([&] { return cache.get(docker_parts(1)).container == "2"; }));
 }
 
+TEST(NameFiles, PodmansListMayBeLargerThanAContainersFileButHasALimit) {
+  const TempDir root;
+  const auto name_with = [&](std::size_t padding) {
+    root.write("var/lib/containers/storage/vfs-containers/containers.json",
+               R"([{"id":")" + kId + R"(","names":["db"]}])" + std::string(padding, ' '));
+    return names_of(root, "/libpod-" + kId).container;
+  };
+  EXPECT_EQ(name_with(kMaxConfigBytes), "db");
+  EXPECT_EQ(name_with(kMaxListBytes), "");
+}
+
+TEST(JsonScan, CutsALongKey) {
+  std::vector<std::string> places;
+  EXPECT_TRUE(
+      scan_json("{\"" + std::string(100'000, 'k') + "\": [7]}",
+                [&](std::string_view place, std::string_view) { places.emplace_back(place); }));
+  EXPECT_EQ(places, std::vector{"/" + std::string(kMaxJsonKeyBytes, 'k') + "/0"});
+}
+
 }  // namespace
 }  // namespace bpfpmu::identity

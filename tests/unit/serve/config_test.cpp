@@ -1,7 +1,9 @@
 // The configuration file, and what serve refuses before it needs any privilege.
 #include <gmock/gmock.h>
 
+#include "base/error.hpp"
 #include "serve/config_file.hpp"
+#include "serve/control.hpp"
 #include "support/process.hpp"
 #include "support/temp_dir.hpp"
 
@@ -32,6 +34,7 @@ TEST(ServeConfig, ReadsLinesAsPeopleWriteThem) {
                           "expr = x=a / #num_cpus\nsampled"),
               testing::ElementsAre("3|interval|5s", "4|by|pod", "5|expr|x=a / #num_cpus",
                                    "6|sampled|true"));
+  EXPECT_THAT(settings_in("\u00a0 by\u00a0=\u00a0pod\u00a0"), testing::ElementsAre("1|by|pod"));
 }
 
 TEST(ServeConfig, AMistakeIsNamedWithItsLine) {
@@ -56,6 +59,12 @@ TEST(ServeControl, PauseSaysWhenThereIsNoDaemon) {
   EXPECT_THAT(run_bpfpmu({"pause", "--control-dir", dir.path()}).err,
               HasSubstr("no 'bpfpmu serve'"));
   EXPECT_EQ(run_bpfpmu({"pause", "--control-dir", dir.path(), "--if-running"}).status, 0);
+}
+
+TEST(ServeControl, AnOrderIsAKnownWordAndAShortTag) {
+  EXPECT_EQ(serve::parse_order("pause " + std::string(128, 't')).tag.size(), 128U);
+  EXPECT_THROW(serve::parse_order("pause " + std::string(129, 't')), Error);
+  EXPECT_THROW(serve::parse_order("stop now"), Error);
 }
 
 }  // namespace
