@@ -58,6 +58,6 @@ if(vm IN_LIST BPFPMU_TIERS)
 endif()
 
 add_subdirectory(bench)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt)
+if(BPFPMU_FUZZ OR unit IN_LIST BPFPMU_TIERS)
   add_subdirectory(fuzz)
 endif()
