@@ -27,7 +27,7 @@ struct SortKey {
 SortKey default_sort(const Schema& schema, Kind by) {
   if (by >= Kind::Cpu) return {};
   // The ratios of a row that hardly ran are noise, so the busiest rows come first.
-  for (const char* name : {"cpu-clock", "task-clock", "cycles"}) {
+  for (const char* name : kActivityEvents) {
     const auto event = schema.find_event(name);
     if (event && schema.events[*event].unavailable.empty()) return {.event = event};
   }

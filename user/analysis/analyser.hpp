@@ -1,12 +1,16 @@
 // Turns Frames into Tables: filters, rolls up, evaluates formulas on the sums, and sorts.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "analysis/query.hpp"
 #include "model/table.hpp"
 
 namespace bpfpmu::analysis {
+
+// The events that say how much a row ran, the best first. Any other that was counted comes next.
+constexpr std::array kActivityEvents{"cpu-clock", "task-clock", "cycles"};
 
 class Analyser {
  public:

@@ -22,6 +22,9 @@ class Flags {
 
   explicit Flags(CLI::App& app) : app_(&app) {}
 
+  // For flags that --help lists under a heading of their own.
+  [[nodiscard]] Flags under(const std::string& heading) const;
+
   void flag(const std::string& names, bool& target, const std::string& help);
   void text(const std::string& names, const std::string& type, std::string& target,
             const std::string& help);
@@ -48,6 +51,7 @@ class Flags {
 
  private:
   CLI::App* app_;
+  std::string heading_ = "Options";
 };
 
 // Runs a command after its flags are parsed, and gives the exit status.

@@ -172,7 +172,7 @@ int run_doctor(const std::string& sysfs) {
 
 Run define_doctor(Flags& flags) {
   const auto sysfs = std::make_shared<std::string>("/sys");
-  flags.text("--sysfs", "DIR", *sysfs, "Read PMUs and topology here instead of /sys");
+  add_sysfs_flag(flags, *sysfs);
   flags.footer("The exit status is 1 if something keeps bpfpmu from counting.");
   return [sysfs] { return run_doctor(*sysfs); };
 }

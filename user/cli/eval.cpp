@@ -29,25 +29,28 @@ struct EvalOptions {
   OutputOptions output;
 };
 
-import::Counts load_counts(const EvalOptions& options){if (options.path.empty()){
+// With the type in front, clang-format would take this line for a module's import.
+auto load_counts(const EvalOptions& options) -> import::Counts {
+  if (options.path.empty()) {
     throw Error("eval needs a file of counts", "Name one, or - for standard input.");
-}  // namespace
-std::error_code no_such_file;
-if (std::filesystem::equivalent(options.path, options.output.path, no_such_file)) {
-  throw Error(fmt::format("-o {} would overwrite the counts", options.output.path),
-              "Name another file.");
+  }
+  std::error_code no_such_file;
+  if (std::filesystem::equivalent(options.path, options.output.path, no_such_file)) {
+    throw Error(fmt::format("-o {} would overwrite the counts", options.output.path),
+                "Name another file.");
+  }
+  const bool piped = options.path == "-";
+  import::Counts counts =
+      import::read_counts(read_file(piped ? "/dev/stdin" : options.path, import::kMaxFileBytes),
+                          piped ? "standard input" : options.path, options.mark);
+  if (!options.elapsed) return counts;
+  if (counts.has_intervals) {
+    throw Error("-d does not go with a file of intervals",
+                "Leave it out: each has its own length.");
+  }
+  for (import::Interval& run : counts.intervals) run.duration_ns = options.elapsed->count();
+  return counts;
 }
-const bool piped = options.path == "-";
-import::Counts counts =
-    import::read_counts(read_file(piped ? "/dev/stdin" : options.path, import::kMaxFileBytes),
-                        piped ? "standard input" : options.path, options.mark);
-if (!options.elapsed) return counts;
-if (counts.has_intervals) {
-  throw Error("-d does not go with a file of intervals", "Leave it out: each has its own length.");
-}
-for (import::Interval& run : counts.intervals) run.duration_ns = options.elapsed->count();
-return counts;
-}  // namespace bpfpmu::cli
 
 // Gives the cgroups the names that stat would, and refuses a -G that matches none of them.
 void name_imported_cgroups(import::Counts& counts, const EvalOptions& options) {
@@ -81,7 +84,7 @@ int run_eval(const EvalOptions& options) {
 
 Run define_eval(Flags& flags) {
   const auto options = std::make_shared<EvalOptions>();
-  flags.text("file", "FILE", options->path,
+  flags.text("FILE", "", options->path,
              "perf stat's output, a CrayPat table, or lines of name and count; - for a pipe");
   add_metric_flags(flags, options->request);
   flags.value(
@@ -97,8 +100,12 @@ Run define_eval(Flags& flags) {
       },
       "The file's decimal mark, where its numbers leave that open");
   add_query_flags(flags, options->query);
-  flags.text("--host-root", "DIR", options->host_root, "Prefix for the container runtimes' files");
+  add_host_root_flag(flags, options->host_root);
   add_output_flags(flags, options->output);
+  flags.footer(
+      "Examples:\n"
+      "  bpfpmu eval counts.csv\n"
+      "  bpfpmu eval pat_report.txt --cpuid GenuineIntel-6-2D -M craypat");
   return [options] { return run_eval(*options); };
 }
 

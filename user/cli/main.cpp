@@ -3,7 +3,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "base/safe_text.hpp"
@@ -42,19 +44,66 @@ void complain(const std::string& cause, const std::string& remedy) {
   for (std::string line; std::getline(lines, line);) fmt::print(stderr, "  {}\n", printable(line));
 }
 
-// The flags or commands nearest to the first word that `app` did not understand.
-std::string usage_remedy(const CLI::App& program) {
+// What to write in place of a flag of perf's.
+std::string instead_of_perfs(const std::string& flag) {
+  const std::map<std::string, std::string> ours{{"-x", "--format csv"},
+                                                {"--field-separator", "--format csv"},
+                                                {"-j", "--format json"},
+                                                {"--json", "--format json"},
+                                                {"-A", "--by cpu"},
+                                                {"--no-aggr", "--by cpu"},
+                                                {"--per-core", "--by core"},
+                                                {"--per-node", "--by numa"},
+                                                {"--per-socket", "--by socket"},
+                                                {"--per-thread", "--by thread"},
+                                                {"--for-each-cgroup", "-G"},
+                                                {"--topdown", "-M topdown"},
+                                                {"--timeout", "-d"},
+                                                {"--interval-print", "-I"}};
+  const auto found = ours.find(flag.substr(0, flag.starts_with("--") ? flag.find('=') : 2));
+  return found == ours.end() ? "" : fmt::format("Here that is {}. ", found->second);
+}
+
+// Names the first word that was not understood, if that is what went wrong.
+void complain_of_usage(const CLI::App& program, const CLI::ParseError& error) {
   const auto chosen = program.get_subcommands();
   const CLI::App& app = chosen.empty() ? program : *chosen.front();
+  const std::string see =
+      fmt::format("See 'bpfpmu {}--help'.", chosen.empty() ? "" : app.get_name() + " ");
+  const auto unknown = program.remaining(true);
+  if (unknown.empty() || dynamic_cast<const CLI::ExtrasError*>(&error) == nullptr) {
+    return complain(error.what(), see);
+  }
+  const std::string& word = unknown.front();
   std::vector<std::string> known;
   for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
   }
-  const auto unknown = app.remaining();
-  return fmt::format("{}See 'bpfpmu {}--help'.",
-                     unknown.empty() ? "" : did_you_mean(unknown.front(), known),
-                     chosen.empty() ? "" : app.get_name() + " ");
+  if (chosen.empty()) {
+    return complain(fmt::format("there is no command '{}'", word), did_you_mean(word, known) + see);
+  }
+  if (!program.remaining().empty()) {
+    return complain(fmt::format("'{}' was not expected here", word),
+                    "The command comes first, and then its flags. " + see);
+  }
+  if (!word.starts_with('-')) {
+    return complain(fmt::format("{} has no use for '{}'", app.get_name(), word), see);
+  }
+  const std::string instead = app.get_name() == "stat" ? instead_of_perfs(word) : "";
+  complain(fmt::format("{} has no flag {}", app.get_name(), word),
+           (instead.empty() ? did_you_mean(word, known) : instead) + see);
+}
+
+// In the order that CLI11 wants, the last first. "help stat" is "stat --help".
+std::vector<std::string> words_of(int argc, char** argv) {
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.insert(words.begin() + (words.empty() ? 0 : 1), "--help");
+  }
+  std::ranges::reverse(words);
+  return words;
 }
 
 int run_program(int argc, char** argv) {
@@ -68,12 +117,15 @@ int run_program(int argc, char** argv) {
     Flags flags(*app.add_subcommand(entry.name, entry.summary));
     runs[&flags.app()] = entry.define(flags);
   }
+  // Set last, or each command would inherit it.
+  app.footer(
+      "'sudo bpfpmu top' is a good start, and 'bpfpmu COMMAND --help' lists a command's flags.");
   try {
-    app.parse(argc, argv);
+    app.parse(words_of(argc, argv));
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {
-    complain(error.what(), usage_remedy(app));
+    complain_of_usage(app, error);
     return kBadUsage;
   }
   if (app.get_subcommands().empty()) {
@@ -90,8 +142,14 @@ Registration::Registration(int order, const char* name, const char* summary,
   registry().emplace(order, CommandEntry{name, summary, define});
 }
 
+Flags Flags::under(const std::string& heading) const {
+  Flags other = *this;
+  other.heading_ = heading;
+  return other;
+}
+
 void Flags::flag(const std::string& names, bool& target, const std::string& help) {
-  app_->add_flag(names, target, help);
+  app_->add_flag(names, target, help)->group(heading_);
 }
 
 void Flags::text(const std::string& names, const std::string& type, std::string& target,
@@ -117,7 +175,7 @@ void Flags::choice(const std::string& names, const std::vector<std::string>& cho
 void Flags::value(const std::string& names, const std::string& type, const Take& take,
                   const std::string& help) {
   CLI::Option* option = app_->add_option_function<std::string>(names, take, help);
-  option->type_name(type);
+  option->type_name(type)->group(heading_);
   if (!option->get_positional()) option->take_last();
 }
 
@@ -127,7 +185,7 @@ void Flags::each(const std::string& names, const std::string& type, const Take& 
     for (const std::string& given : values) take(given);
   };
   CLI::Option* option = app_->add_option_function<std::vector<std::string>>(names, take_all, help);
-  option->type_name(type)->allow_extra_args(option->get_positional());
+  option->type_name(type)->group(heading_)->allow_extra_args(option->get_positional());
 }
 
 void Flags::list(const std::string& names, const std::string& type,

@@ -43,8 +43,6 @@ std::optional<double> parse_overhead(std::string_view text) {
               "Give a percentage above 0 and up to 100, or 'off' to count exactly at any cost.");
 }
 
-}  // namespace
-
 void add_pids(std::vector<std::uint32_t>& pids, const std::string& text) {
   const auto words = split(text, ',');
   const auto refuse = [&] {
@@ -58,21 +56,57 @@ void add_pids(std::vector<std::uint32_t>& pids, const std::string& text) {
   }
 }
 
-void add_catalog_flags(Flags& flags, plan::Request& request) {
-  flags.list("--metrics-file", "FILE", request.metrics_files,
-             "Your own events and metrics, as perf-format JSON");
+// Few runs need these, so --help lists them apart and last.
+Flags seldom(const Flags& flags) { return flags.under("Tables and other machines"); }
+
+}  // namespace
+
+void add_cgroup_flag(Flags& flags, std::vector<std::string>& patterns) {
+  flags.list("-G,--cgroup", "CGROUP", patterns,
+             "Only this cgroup and its descendants: a path, a name or a glob. May be repeated");
+}
+
+void add_cpu_flag(Flags& flags, std::vector<int>& cpus, const std::string& help) {
+  flags.value(
+      "-C,--cpu", "CPUS", [&cpus](const std::string& text) { cpus = parse_cpu_list(text); }, help);
+}
+
+void add_pid_flag(Flags& flags, std::vector<std::uint32_t>& pids, const std::string& help) {
   flags.each(
+      "-p,--pid", "PIDS", [&pids](const std::string& text) { add_pids(pids, text); }, help);
+}
+
+void add_expr_flag(Flags& flags, plan::Request& request) {
+  flags.list("--expr", "NAME=FORMULA", request.expressions, "A metric of your own");
+}
+
+void add_sysfs_flag(Flags& flags, std::string& folder) {
+  seldom(flags).text("--sysfs", "DIR", folder, "Read PMUs and topology here instead of /sys");
+}
+
+void add_host_root_flag(Flags& flags, std::string& folder) {
+  seldom(flags).text("--host-root", "DIR", folder,
+                     "Where the host's / is mounted, for the names of containers");
+}
+
+void add_catalog_flags(Flags& flags, plan::Request& request) {
+  Flags tables = seldom(flags);
+  tables.list("--metrics-file", "FILE", request.metrics_files,
+              "Your own events and metrics, as perf-format JSON");
+  tables.each(
       "--const", "NAME=VALUE", [&request](const std::string& text) { set_constant(request, text); },
       "Set a constant of the formulas, such as smt_on");
-  flags.text("--pmu-events", "DIR", request.pmu_events,
-             "A Linux pmu-events tree, in place of the installed one");
-  flags.text("--cpuid", "ID", request.cpu_id, "The CPU id, as perf spells it");
-  flags.text("--sysfs", "DIR", request.sysfs, "Read PMUs and topology here instead of /sys");
+  tables.text("--pmu-events", "DIR", request.pmu_events,
+              "A Linux pmu-events tree, in place of the installed one");
+  tables.text("--cpuid", "ID", request.cpu_id,
+              "The CPU's id, as perf spells it: GenuineIntel-6-8F or 0x460f0010");
+  add_sysfs_flag(flags, request.sysfs);
 }
 
 void add_metric_flags(Flags& flags, plan::Request& request) {
-  flags.list("-M,--metrics", "LIST", request.metrics, "Metrics or metric groups");
-  flags.list("--expr", "NAME=FORMULA", request.expressions, "A metric of your own");
+  flags.list("-M,--metrics", "LIST", request.metrics,
+             "Metrics or groups of them; 'bpfpmu list' has the names");
+  add_expr_flag(flags, request);
   add_catalog_flags(flags, request);
 }
 
@@ -87,8 +121,7 @@ void add_row_flags(Flags& flags, analysis::Query& query) {
         query.by = static_cast<Kind>(std::ranges::find(kinds, name) - kinds.begin());
       },
       "What a row stands for");
-  flags.list("-G,--cgroup", "CGROUP", query.cgroups,
-             "Only this cgroup and its descendants: a path, a name or a glob. May be repeated");
+  add_cgroup_flag(flags, query.cgroups);
 }
 
 void add_query_flags(Flags& flags, analysis::Query& query) {
@@ -101,15 +134,12 @@ void add_query_flags(Flags& flags, analysis::Query& query) {
 void add_counting_flags(Flags& flags, live::Options& options) {
   flags.list("-e,--event", "LIST", options.request.events, "Events, in perf's syntax");
   add_metric_flags(flags, options.request);
-  flags.value(
-      "-C,--cpu", "CPUS",
-      [&options](const std::string& text) { options.request.cpus = parse_cpu_list(text); },
-      "Only these CPUs, such as 0-3,8");
+  add_cpu_flag(flags, options.request.cpus);
   flags.value(
       "-I,--interval", "TIME",
       [&options](const std::string& text) { options.interval = parse_interval(text); },
       "The interval, such as 500ms or 2s; a bare number is milliseconds");
-  flags.text("--host-root", "DIR", options.host_root, "Prefix for the container runtimes' files");
+  add_host_root_flag(flags, options.host_root);
   flags.value(
       "--max-overhead", "PERCENT",
       [&options](const std::string& text) { options.max_overhead = parse_overhead(text); },
@@ -119,9 +149,7 @@ void add_counting_flags(Flags& flags, live::Options& options) {
 
 void add_target_flags(Flags& flags, live::Options& options) {
   flags.flag("-a,--all-cpus", options.whole_machine, "The whole machine, even with a COMMAND");
-  flags.each(
-      "-p,--pid", "PIDS", [&options](const std::string& text) { add_pids(options.pids, text); },
-      "Only these processes, with their threads and later children");
+  add_pid_flag(flags, options.pids, "Only these processes, with their threads and later children");
   flags.value(
       "-d,--duration", "TIME",
       [&options](const std::string& text) { options.duration = parse_duration(text, 1s); },
@@ -135,14 +163,17 @@ live::Options with_query(live::Options options, const analysis::Query& query) {
   return options;
 }
 
+void add_format_flags(Flags& flags, OutputOptions& options) {
+  flags.choice(
+      "--format", options.formats, [&options](const std::string& name) { options.format = name; },
+      "The output format");
+  flags.text("-o,--output", "FILE", options.path, "Write here. Its ending chooses the format");
+}
+
 void add_output_flags(Flags& flags, OutputOptions& options,
                       const std::vector<std::string>& more_formats) {
-  std::vector<std::string> formats{"table", "csv", "json"};
-  formats.insert(formats.end(), more_formats.begin(), more_formats.end());
-  flags.choice(
-      "--format", formats, [&options](const std::string& name) { options.format = name; },
-      "The output format");
-  flags.text("-o,--output", "FILE", options.path, "Write here");
+  options.formats.insert(options.formats.end(), more_formats.begin(), more_formats.end());
+  add_format_flags(flags, options);
   flags.value(
       "-n,--limit", "ROWS",
       [&options](const std::string& text) {

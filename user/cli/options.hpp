@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "analysis/query.hpp"
 #include "cli/command.hpp"
@@ -10,6 +12,15 @@
 #include "plan/request.hpp"
 
 namespace bpfpmu::cli {
+
+// Each of these is one flag.
+void add_cgroup_flag(Flags& flags, std::vector<std::string>& patterns);
+void add_cpu_flag(Flags& flags, std::vector<int>& cpus,
+                  const std::string& help = "Only these CPUs, such as 0-3,8");
+void add_pid_flag(Flags& flags, std::vector<std::uint32_t>& pids, const std::string& help);
+void add_expr_flag(Flags& flags, plan::Request& request);
+void add_sysfs_flag(Flags& flags, std::string& folder);
+void add_host_root_flag(Flags& flags, std::string& folder);
 
 // --metrics-file, --const, --pmu-events, --cpuid, --sysfs
 void add_catalog_flags(Flags& flags, plan::Request& request);
@@ -24,9 +35,6 @@ void add_counting_flags(Flags& flags, live::Options& options);
 // -a, -p, -d, COMMAND
 void add_target_flags(Flags& flags, live::Options& options);
 
-// Takes the value of -p.
-void add_pids(std::vector<std::uint32_t>& pids, const std::string& text);
-
 // `options` with what the query asks of the counting: its grain and its cgroups.
 live::Options with_query(live::Options options, const analysis::Query& query);
 
@@ -34,9 +42,12 @@ struct OutputOptions {
   std::string format;  // empty: by the file's extension, or else a table
   std::string path;    // empty: standard output
   std::size_t limit = 25;
+  std::vector<std::string> formats{"table", "csv", "json"};  // those that the command has
 };
 
-// --format, -o, --limit. `more_formats` are those the command adds to table, csv and json.
+// --format, -o
+void add_format_flags(Flags& flags, OutputOptions& options);
+// Those, and --limit. `more_formats` are those the command adds to table, csv and json.
 void add_output_flags(Flags& flags, OutputOptions& options,
                       const std::vector<std::string>& more_formats = {});
 

@@ -4,9 +4,10 @@
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
-#include <filesystem>
 #include <utility>
 
 #include "base/error.hpp"
@@ -17,12 +18,33 @@
 namespace bpfpmu::cli {
 namespace {
 
-std::string format_for(const OutputOptions& options) {
-  if (!options.format.empty()) return options.format;
-  const std::string extension = to_lower(std::filesystem::path(options.path).extension().string());
-  if (extension == ".csv") return "csv";
-  return extension == ".json" || extension == ".jsonl" ? "json" : "table";
+struct Ending {
+  std::string_view text;
+  std::string_view format;
+  std::string_view writer;  // the one command that has the format; empty if it is common
+};
+
+constexpr std::array<Ending, 11> kEndings{{{".csv", "csv", ""},
+                                           {".json", "json", ""},
+                                           {".jsonl", "json", ""},
+                                           {".html", "html", "report"},
+                                           {".svg", "svg", "profile"},
+                                           {".folded", "folded", "profile"},
+                                           {".collapsed", "folded", "profile"},
+                                           {".pprof", "pprof", "profile"},
+                                           {".pprof.gz", "pprof", "profile"},
+                                           {".pb.gz", "pprof", "profile"},
+                                           {".bpfpmu", "", "record"}}};
+
+const Ending* ending_of(const std::string& path) {
+  const std::string lower = to_lower(path);
+  for (const Ending& ending : kEndings) {
+    if (lower.ends_with(ending.text)) return &ending;
+  }
+  return nullptr;
 }
+
+std::string note_line(std::string_view text) { return "note: " + printable(text) + '\n'; }
 
 std::size_t terminal_columns(int fd) {
   winsize size{};
@@ -36,39 +58,61 @@ std::size_t terminal_columns(int fd) {
 
 }  // namespace
 
+void print_note(std::string_view text) { write_all(STDERR_FILENO, note_line(text)); }
+
+void announce_if_endless(const live::Options& options, std::string_view doing) {
+  if (options.duration || !options.command.empty() || ::isatty(STDERR_FILENO) == 0) return;
+  write_all(STDERR_FILENO, fmt::format("{} until Ctrl-C.\n", doing));
+}
+
+std::string format_of(const OutputOptions& options) {
+  if (!options.format.empty()) return options.format;
+  const Ending* ending = ending_of(options.path);
+  const bool offered = ending != nullptr && std::ranges::count(options.formats, ending->format) > 0;
+  return offered ? std::string(ending->format) : "table";
+}
+
 Printer::Printer(const OutputOptions& options, int fallback_fd)
-    : format_(format_for(options)), path_(options.path), fd_(fallback_fd) {
+    : format_(format_of(options)), path_(options.path), fd_(fallback_fd) {
   std::signal(SIGPIPE, SIG_IGN);
   if (path_ == "-") {
     fd_ = STDOUT_FILENO;
   } else if (!path_.empty()) {
     // An earlier file is emptied only when there is something to put in its place.
-    file_ = Fd(::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    constexpr int kFlags = O_WRONLY | O_CREAT | O_CLOEXEC;
+    file_ = Fd(::open(path_.c_str(), kFlags | O_EXCL, 0666));
+    created_ = static_cast<bool>(file_);
+    if (!created_) file_ = Fd(::open(path_.c_str(), kFlags, 0666));
     if (!file_) throw_cannot_write(path_, errno);
     fd_ = file_.get();
   }
-  if (format_ == "csv") {
-    writer_ = output::make_csv_writer();
-  } else if (format_ == "json") {
-    writer_ = output::make_json_writer();
-  } else {
-    writer_ = output::make_text_writer({.limit = options.limit, .columns = terminal_columns(fd_)});
+  const Ending* ending = ending_of(path_);
+  if (options.format.empty() && format_ == "table" && ending != nullptr &&
+      !ending->writer.empty()) {
+    print_note(fmt::format("{} gets a table of plain text; only 'bpfpmu {}' writes {} files", path_,
+                           ending->writer, ending->text));
   }
+  style_ = {.limit = options.limit, .columns = terminal_columns(fd_)};
+  writer_ = output::make_writer(format_, style_);
 }
 
-const std::string& Printer::format() const { return format_; }
+Printer::~Printer() {
+  if (created_ && !started_) ::unlink(path_.c_str());
+}
 
-std::size_t Printer::columns() const { return terminal_columns(fd_); }
+void Printer::note(const std::vector<std::string>& notes) const {
+  if (data_on_stderr()) return;
+  for (const std::string& text : notes) print_note(text);
+}
 
 bool Printer::print(const Table& table) {
-  std::string notes;
-  if (!started_) {
-    for (const std::string& note : table.schema->notes) notes += "note: " + printable(note) + '\n';
+  std::string above;
+  if (!started_ && format_ == "table") {
+    for (const std::string& text : table.schema->notes) above += note_line(text);
+  } else if (!started_) {
+    note(table.schema->notes);
   }
-  if (format_ == "table") return write(notes + writer_->render(table));
-  // Data on standard error must stay data. Each value that a note concerns has its reason with it.
-  if (fd_ != STDERR_FILENO) write_all(STDERR_FILENO, notes);
-  return write(writer_->render(table));
+  return write(above + writer_->render(table));
 }
 
 bool Printer::write(std::string_view text) {

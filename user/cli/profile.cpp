@@ -3,7 +3,6 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <map>
 #include <memory>
 
 #include "base/error.hpp"
@@ -54,34 +53,20 @@ void add_debug_folder(symbols::DebugSearch& search, const std::string& folder) {
   search.folders.push_back(folder);
 }
 
-OutputOptions with_profile_format(OutputOptions output) {
-  const std::map<std::string, std::string> formats{
-      {".svg", "svg"},     {".folded", "folded"}, {".collapsed", "folded"},
-      {".pprof", "pprof"}, {".pb.gz", "pprof"},   {".pprof.gz", "pprof"}};
-  for (const auto& [ending, format] : formats) {
-    if (output.format.empty() && to_lower(output.path).ends_with(ending)) output.format = format;
-  }
-  return output;
-}
-
-std::string render_profile(const profile::Profile& taken, const Printer& printer,
-                           std::size_t limit) {
+std::string render_profile(const profile::Profile& taken, const Printer& printer) {
   const std::string& format = printer.format();
   if (format == "svg") return profile::to_svg(taken);
   if (format == "pprof") return profile::to_pprof(taken);
   if (format == "folded") return profile::to_folded(taken);
   if (format == "json") return profile::to_json(taken);
   if (format == "csv") return profile::to_csv(taken);
-  return profile::to_table(taken, limit, printer.columns());
+  return profile::to_table(taken, printer.style().limit, printer.style().columns);
 }
 
 int run_profile(const ProfileOptions& options) {
   const live::Options& target = options.sampling.target;
-  const int fallback = target.command.empty() ? STDOUT_FILENO : STDERR_FILENO;
-  const std::string& path = options.output.path;
-  const int stream = path.empty() ? fallback : (path == "-" ? STDOUT_FILENO : -1);
-  Printer printer(with_profile_format(options.output), fallback);
-  if (printer.format() == "pprof" && stream >= 0 && ::isatty(stream) != 0) {
+  Printer printer(options.output, target.command.empty() ? STDOUT_FILENO : STDERR_FILENO);
+  if (printer.format() == "pprof" && printer.to_terminal()) {
     throw Error("pprof is a binary format, and the output is a terminal", "Add -o out.pb.gz.");
   }
   if (options.sampling.debug.debuginfod && std::getenv("DEBUGINFOD_URLS") == nullptr) {
@@ -91,18 +76,13 @@ int run_profile(const ProfileOptions& options) {
 
   profile::Profiler profiler(options.sampling);
   const StopOnSignal stop([&profiler] { profiler.stop(); });
-  if (!target.duration && target.command.empty() && ::isatty(STDERR_FILENO) != 0) {
-    write_all(STDERR_FILENO, "Sampling until Ctrl-C.\n");
-  }
+  announce_if_endless(target, "Sampling");
   const profile::Profile taken = profiler.run();
-  printer.write(render_profile(taken, printer, options.output.limit));
-  // A table has these lines itself, and data on standard error must stay data.
-  if (printer.format() != "table" && stream != STDERR_FILENO) {
-    std::string report = printable(profile::summary(taken)) + '\n';
-    for (const std::string& remark : profile::remarks(taken)) {
-      report += "note: " + printable(remark) + '\n';
-    }
-    write_all(STDERR_FILENO, report);
+  printer.write(render_profile(taken, printer));
+  // A table has these lines itself.
+  if (printer.format() != "table" && !printer.data_on_stderr()) {
+    write_all(STDERR_FILENO, printable(profile::summary(taken)) + '\n');
+    printer.note(profile::remarks(taken));
   }
   return profiler.exit_status();
 }
@@ -125,19 +105,15 @@ Run define_profile(Flags& flags) {
       "--call-graph", "MODE",
       [&sampling](const std::string& text) { sampling.copied_bytes = parse_call_graph(text); },
       "fp follows frame pointers (default); dwarf[,BYTES] unwinds code without them");
-  flags.list("-G,--cgroup", "CGROUP", target.cgroups,
-             "Only this cgroup and its descendants: a path, a name or a glob. May be repeated");
-  flags.value(
-      "-C,--cpu", "CPUS",
-      [&target](const std::string& text) { target.request.cpus = parse_cpu_list(text); },
-      "Only these CPUs, such as 0-3,8");
+  add_cgroup_flag(flags, target.cgroups);
+  add_cpu_flag(flags, target.request.cpus);
   flags.each(
       "--debug-dir", "DIR",
       [&sampling](const std::string& folder) { add_debug_folder(sampling.debug, folder); },
       "Also look here for debug files, by build id");
   flags.flag("--debuginfod", sampling.debug.debuginfod,
              "Download missing debug files from DEBUGINFOD_URLS");
-  flags.text("--host-root", "DIR", target.host_root, "Prefix for the container runtimes' files");
+  add_host_root_flag(flags, target.host_root);
   add_catalog_flags(flags, target.request);
   add_output_flags(flags, options->output, {"folded", "pprof", "svg"});
   add_target_flags(flags, target);
@@ -149,7 +125,7 @@ Run define_profile(Flags& flags) {
   return [options] { return run_profile(*options); };
 }
 
-const Registration kProfile(50, "profile", "Sample stacks: hot functions and flame graphs",
+const Registration kProfile(40, "profile", "Sample stacks: hot functions and flame graphs",
                             define_profile);
 
 }  // namespace

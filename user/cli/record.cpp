@@ -1,5 +1,6 @@
 // bpfpmu record: count as stat does, into a file.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <memory>
@@ -9,7 +10,10 @@
 #include "base/error.hpp"
 #include "base/safe_text.hpp"
 #include "cli/options.hpp"
+#include "cli/printer.hpp"
 #include "cli/signals.hpp"
+#include "output/number.hpp"
+#include "report/unmatched.hpp"
 #include "store/file_name.hpp"
 #include "store/writer.hpp"
 
@@ -24,9 +28,13 @@ struct RecordOptions {
   bool append = false;
 };
 
-store::WriterOptions writer_options(const RecordOptions& options) {
+store::WriterOptions writer_options(const RecordOptions& options, const std::string& path) {
   if (options.overwrite && options.append) {
     throw Error("--overwrite and --append contradict each other", "Keep one of them.");
+  }
+  if (!options.overwrite && !options.append && ::access(path.c_str(), F_OK) == 0) {
+    throw Error(fmt::format("{} exists already", path),
+                "Choose another name, or add --overwrite to replace it or --append to add to it.");
   }
   const analysis::Query& query = options.query;
   store::WriterOptions chosen{.view = {query.by, query.tree, query.cgroups, query.sort,
@@ -43,8 +51,10 @@ int record_frames(live::Source& source, store::Writer& writer, const analysis::Q
   const SchemaRef schema = source.schema();
   std::size_t written = 0;
   std::size_t lost = 0;
+  report::Unmatched unmatched(query);
   writer.begin(analysis::selected_schema(schema, query));
   while (const std::optional<Frame> frame = source.next()) {
+    unmatched.see(*schema, *frame);
     try {
       writer.append(analysis::select(*schema, query, *frame));
       ++written;
@@ -52,12 +62,13 @@ int record_frames(live::Source& source, store::Writer& writer, const analysis::Q
       if (lost++ == 0) fmt::print(stderr, "bpfpmu: {}\n", printable(error.what()));
     }
   }
+  for (const std::string& note : unmatched.notes()) print_note(note);
   const int status = source.exit_status();
   if (lost > 0) {
     throw Error(fmt::format("{} lacks {} of {} intervals", path, lost, lost + written),
                 "The others can be read. Make room on the disk before recording again.");
   }
-  fmt::print(stderr, "bpfpmu: wrote {} interval{} to {}\n", written, written == 1 ? "" : "s",
+  fmt::print(stderr, "bpfpmu: wrote {} to {}\n", output::format_count(written, "interval"),
              printable(path));
   return status;
 }
@@ -73,12 +84,11 @@ int run_record(const RecordOptions& options) {
   // What report would refuse is refused before a command starts or a file is replaced.
   const analysis::Analyser check(std::make_shared<const Schema>(live::plan_for(counting, {})),
                                  options.query);
-  store::Writer writer(path, writer_options(options));
+  store::Writer writer(path, writer_options(options, path));
   live::Source source(counting);
   const StopOnSignal stop([&source] { source.stop(); });
-  for (const std::string& note : source.schema()->notes) {
-    fmt::print(stderr, "note: {}\n", printable(note));
-  }
+  for (const std::string& note : source.schema()->notes) print_note(note);
+  announce_if_endless(counting, "Recording");
   return record_frames(source, writer, options.query, path);
 }
 

@@ -3,8 +3,6 @@
 #include <memory>
 
 #include "base/error.hpp"
-#include "base/file.hpp"
-#include "base/safe_text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/printer.hpp"
@@ -22,21 +20,6 @@ struct ReferenceOptions {
   OutputOptions output;
 };
 
-void add_reference_flags(Flags& flags, ReferenceOptions& options,
-                         const std::vector<std::string>& formats) {
-  add_catalog_flags(flags, options.request);
-  flags.choice(
-      "--format", formats, [&options](const std::string& name) { options.output.format = name; },
-      "The output format");
-  flags.text("-o,--output", "FILE", options.output.path, "Write here");
-}
-
-void print_notes(const reference::Machine& machine) {
-  for (const std::string& note : machine.notes()) {
-    write_all(STDERR_FILENO, "note: " + printable(note) + '\n');
-  }
-}
-
 int run_list(const ReferenceOptions& options) {
   reference::Search search = reference::parse_search(options.words);
   search.only_available = options.only_available;
@@ -48,9 +31,9 @@ int run_list(const ReferenceOptions& options) {
   } else if (printer.format() == "csv") {
     printer.write(reference::listing_csv(items));
   } else {
-    printer.write(reference::listing_text(items, printer.columns()));
+    printer.write(reference::listing_text(items, printer.style().columns));
   }
-  print_notes(machine);
+  printer.note(machine.notes());
   return 0;
 }
 
@@ -68,32 +51,40 @@ int run_explain(const ReferenceOptions& options) {
   }
   Printer printer(options.output);
   const std::size_t columns =
-      printer.columns() > 0 ? std::min(printer.columns(), kWidestPage) : kWidestPage;
+      printer.style().columns > 0 ? std::min(printer.style().columns, kWidestPage) : kWidestPage;
   std::string text;
   for (const reference::Article& article : articles) {
     text += printer.format() == "json" ? article.to_json()
                                        : (text.empty() ? "" : "\n") + article.to_text(columns);
   }
   printer.write(text);
-  print_notes(machine);
+  printer.note(machine.notes());
   return 0;
 }
 
 Run define_list(Flags& flags) {
   const auto options = std::make_shared<ReferenceOptions>();
   flags.list(
-      "words", "WORD", options->words,
+      "WORD", "", options->words,
       "Optionally groups, metrics, events or tracepoints; then words or globs to search for");
   flags.flag("--available", options->only_available, "Only what works on this machine");
-  add_reference_flags(flags, *options, {"table", "csv", "json"});
+  add_catalog_flags(flags, options->request);
+  add_format_flags(flags, options->output);
+  flags.footer(
+      "Examples:\n"
+      "  bpfpmu list --available\n"
+      "  bpfpmu list metrics cache miss\n"
+      "  bpfpmu list 'sched:*'");
   return [options] { return run_list(*options); };
 }
 
 Run define_explain(Flags& flags) {
   const auto options = std::make_shared<ReferenceOptions>();
-  flags.list("name", "NAME", options->words, "Metrics, groups, or events in perf's syntax");
-  flags.list("--expr", "NAME=FORMULA", options->request.expressions, "A metric of your own");
-  add_reference_flags(flags, *options, {"table", "json"});
+  flags.list("NAME", "", options->words, "Metrics, groups, or events in perf's syntax");
+  add_expr_flag(flags, options->request);
+  add_catalog_flags(flags, options->request);
+  options->output.formats = {"table", "json"};
+  add_format_flags(flags, options->output);
   return [options] { return run_explain(*options); };
 }
 

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "cli/options.hpp"
 #include "cli/printer.hpp"
@@ -82,7 +81,7 @@ std::vector<report::Recording> open_recordings(const std::vector<std::string>& f
   return recordings;
 }
 
-void check_report_options(const ReportOptions& options, const std::string& format) {
+void check_report_options(const ReportOptions& options, bool html) {
   if (options.files.empty()) {
     throw Error("report needs a recording", "Make one with 'bpfpmu record -o FILE', and name it.");
   }
@@ -107,16 +106,13 @@ void check_report_options(const ReportOptions& options, const std::string& forma
                 "Write 'report --compare A B', or "
                 "'report --compare FILE --from 02:10 --to 02:15 --from 03:10 --to 03:15'.");
   }
-  if (format == "html" || options.interval) {
+  if (html || options.interval) {
     throw Error("--compare goes with neither html nor -I", "It prints one table, csv or json.");
   }
 }
 
-void print_notes(const Schema& schema) {
-  for (const std::string& note : schema.notes) fmt::print(stderr, "note: {}\n", printable(note));
-}
-
-void compare_sides(const ReportOptions& options, const OutputOptions& output) {
+void compare_sides(const ReportOptions& options) {
+  Printer printer(options.output);
   std::vector<report::Side> sides;
   std::optional<analysis::Query> query;
   bool whole_runs = options.from.empty() && options.to.empty();
@@ -125,12 +121,20 @@ void compare_sides(const ReportOptions& options, const OutputOptions& output) {
     const report::Recording& recording = recordings.front();
     if (!query) query = query_for(options, recording.view());
     whole_runs = whole_runs && recording.schema()->partial && recording.view().cgroups.empty();
-    sides.push_back({file, report::Nodes(std::move(recordings), *query).next({}).value().all});
+    report::Nodes nodes(std::move(recordings), *query);
+    sides.push_back({file, nodes.next({}).value().all});
+    for (const std::string& note : nodes.unmatched().notes()) {
+      print_note((sides.size() == 1 ? "before, " : "after, ") + note);
+    }
   }
-  Printer printer(output);
+  const bool by_name = equals_ignoring_case(options.query.sort, "name");
   // Two runs of a command did the same work, however long each took.
-  printer.write(render_comparison(
-      sides[0], sides[1], {printer.format(), output.limit, !whole_runs, options.query.sort}));
+  printer.write(render_comparison(sides[0], sides[1],
+                                  {.format = printer.format(),
+                                   .style = printer.style(),
+                                   .per_second = !whole_runs,
+                                   .only = by_name ? "" : options.query.sort,
+                                   .by_name = by_name}));
 }
 
 // Says so if the Frames that were added leave out part of their stretch of time.
@@ -148,29 +152,30 @@ SchemaRef noting_gaps(const report::Recording& recording, const Frame& sum) {
 void print_one(report::Recording& recording, const analysis::Query& query,
                const report::Slots& slots, Printer& printer) {
   const analysis::Analyser analyser(recording.schema(), query);
+  report::Unmatched unmatched(query);
   while (recording.next_slot(slots)) {
     const Frame sum = recording.take(slots);
+    unmatched.see(*recording.schema(), sum);
     Table table = analyser.table(sum);
     if (slots.width_ns == 0) table.schema = noting_gaps(recording, sum);
-    if (!printer.print(table)) break;
+    if (!printer.print(table)) return;
   }
+  printer.note(unmatched.notes());
 }
 
-void print_merged(report::Nodes& nodes, const report::Slots& slots, Printer& printer,
-                  std::size_t limit) {
-  report::SpreadWriter writer(printer.format(), limit);
+void print_merged(report::Nodes& nodes, const report::Slots& slots, Printer& printer) {
+  report::SpreadWriter writer(printer.format(), printer.style());
   for (bool first = true; const auto merged = nodes.next(slots); first = false) {
-    if (first) print_notes(*merged->all.schema);
+    if (first) printer.note(merged->all.schema->notes);
     if (!printer.write(writer.render(*merged))) break;
   }
 }
 
 int run_report(const ReportOptions& options) {
-  OutputOptions output = options.output;
-  if (output.format.empty() && to_lower(output.path).ends_with(".html")) output.format = "html";
-  check_report_options(options, output.format);
+  const bool html = format_of(options.output) == "html";
+  check_report_options(options, html);
   if (options.compare) {
-    compare_sides(options, output);
+    compare_sides(options);
     return 0;
   }
   std::vector<report::Recording> recordings = open_recordings(options.files, options, 0);
@@ -178,18 +183,19 @@ int run_report(const ReportOptions& options) {
   const analysis::Query query = query_for(options, view);
   report::Slots slots{extent_of(recordings).begin_ns,
                       options.interval.value_or(Nanoseconds(0)).count()};
-  Printer printer(output);
-  if (output.format != "html" && recordings.size() == 1) {
+  Printer printer(options.output);
+  if (!html && recordings.size() == 1) {
     if (view.intervals && !options.total && !options.interval) slots.width_ns = 1;
     print_one(recordings.front(), query, slots, printer);
     return 0;
   }
   report::Nodes nodes(std::move(recordings), query);
-  if (output.format == "html") {
-    printer.write(render_html(nodes, output.limit, slots.width_ns));
+  if (html) {
+    printer.write(render_html(nodes, options.output.limit, slots.width_ns));
   } else {
-    print_merged(nodes, slots, printer, output.limit);
+    print_merged(nodes, slots, printer);
   }
+  printer.note(nodes.unmatched().notes());
   return 0;
 }
 
@@ -213,13 +219,9 @@ Run define_report(Flags& flags) {
   flags.list("-e,--event", "LIST", chosen.request.events, "Recorded events to show");
   add_metric_flags(flags, chosen.request);
   add_query_flags(flags, chosen.query);
-  flags.value(
-      "-C,--cpu", "CPUS",
-      [&chosen](const std::string& text) { chosen.query.cpus = parse_cpu_list(text); },
-      "Only these CPUs, if it was recorded with --by cpu");
-  flags.each(
-      "-p,--pid", "PIDS", [&chosen](const std::string& text) { add_pids(chosen.query.pids, text); },
-      "Only these processes, if it was recorded with --by process");
+  add_cpu_flag(flags, chosen.query.cpus, "Only these CPUs, if it was recorded with --by cpu");
+  add_pid_flag(flags, chosen.query.pids,
+               "Only these processes, if it was recorded with --by process");
   add_output_flags(flags, chosen.output, {"html"});
   flags.footer(
       "Examples:\n"

@@ -8,6 +8,7 @@
 #include "collect/requirements.hpp"
 #include "live/trial.hpp"
 #include "plan/describe.hpp"
+#include "report/unmatched.hpp"
 
 namespace bpfpmu::cli {
 namespace {
@@ -37,9 +38,13 @@ int run_stat(const StatOptions& options) {
   live::Source source(counting);
   const StopOnSignal stop([&source] { source.stop(); });
   const analysis::Analyser analyser(source.schema(), options.query);
+  if (!counting.interval) announce_if_endless(counting, "Counting");
+  report::Unmatched unmatched(options.query);
   while (const std::optional<Frame> frame = source.next()) {
+    unmatched.see(*source.schema(), *frame);
     if (!printer.print(analyser.table(*frame))) break;
   }
+  printer.note(unmatched.notes());
   return source.exit_status();
 }
 
@@ -51,6 +56,7 @@ Run define_stat(Flags& flags) {
   flags.flag("--dry-run", options->dry_run, "Print the encodings and groups, and count nothing");
   add_target_flags(flags, options->counting);
   flags.footer(
+      "Without -e or -M it counts the group 'overview', and without -d or a COMMAND until Ctrl-C.\n"
       "Examples:\n"
       "  bpfpmu stat -d 2\n"
       "  bpfpmu stat -M topdown --by container -I 1s\n"

@@ -64,8 +64,7 @@ int run_top(TopOptions& options) {
 
 Run define_top(Flags& flags) {
   const auto options = std::make_shared<TopOptions>();
-  flags.text("file", "FILE", options->file,
-             "Replay this recording, or follow this daemon's history");
+  flags.text("FILE", "", options->file, "Replay this recording, or follow this daemon's history");
   add_counting_flags(flags, options->live);
   add_query_flags(flags, options->query);
   flags.flag("--flat", options->flat, "Start with cgroups as a flat list, and not as a tree");
@@ -75,9 +74,8 @@ Run define_top(Flags& flags) {
   return [options] { return run_top(*options); };
 }
 
-const Registration top_command(20, "top",
-                               "Watch containers interactively, live or from a recording",
-                               define_top);
+const Registration kTop(20, "top", "Watch containers interactively, live or from a recording",
+                        define_top);
 
 }  // namespace
 }  // namespace bpfpmu::cli

@@ -1,11 +1,11 @@
-// Which of a Schema's events the formats show.
+// Which of a Schema's events, and which of a Table's rows, the formats show.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
-#include "model/schema.hpp"
+#include "model/table.hpp"
 
 namespace bpfpmu::output {
 
@@ -24,6 +24,15 @@ inline std::vector<std::uint32_t> distinct_events(const Schema& schema, bool onl
     if (only_requested) break;
   }
   return shown;
+}
+
+// The first `limit` rows (0: all), and always other, idle and the total.
+inline std::vector<const TableRow*> shown_rows(const Table& table, std::size_t limit) {
+  std::vector<const TableRow*> rows;
+  for (const TableRow& row : table.rows) {
+    if (limit == 0 || rows.size() < limit || row.kind >= Kind::Idle) rows.push_back(&row);
+  }
+  return rows;
 }
 
 // Whether rows can have a neighbour that kept them waiting.

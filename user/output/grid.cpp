@@ -23,7 +23,14 @@ std::size_t Grid::width() const {
 
 void Grid::squeeze(std::size_t column, std::size_t least, std::size_t columns) {
   std::size_t& own = widths_.at(column);
-  if (width() > columns && own > least) own -= std::min(width() - columns, own - least);
+  if (columns > 0 && width() > columns && own > least)
+    own -= std::min(width() - columns, own - least);
+}
+
+void Grid::squeeze_names(std::size_t least, std::size_t columns) {
+  for (std::size_t column = aligns_.size(); column-- > 0;) {
+    if (aligns_[column] == Align::Left) squeeze(column, least, columns);
+  }
 }
 
 std::string Grid::render() const {

@@ -18,8 +18,10 @@ class Grid {
   void add(std::vector<std::string> cells);
 
   [[nodiscard]] std::size_t width() const;
-  // Narrows one column, but not below `least`, until the whole fits into `columns`.
+  // Narrows one column, but not below `least`, until the whole fits into `columns`. 0 is any width.
   void squeeze(std::size_t column, std::size_t least, std::size_t columns);
+  // The same for each column that is aligned to the left, the last first.
+  void squeeze_names(std::size_t least, std::size_t columns);
   [[nodiscard]] std::string render() const;
 
  private:

@@ -44,6 +44,10 @@ std::string format_compact(double number) {
                      prefixes.substr(0, prefixes[0] == ' ' ? 0 : 1));
 }
 
+std::string format_count(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
 std::string format_value(const Value& value, std::string (*format)(double)) {
   if (!value.known()) return "-";
   return fmt::format("{}{}{}", value.estimated ? "~" : "", format(value.number),

@@ -1,7 +1,9 @@
 // Numbers for people to read.
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "model/table.hpp"
 
@@ -15,6 +17,9 @@ std::string format_precise(double number);
 
 // At most six columns: "1.23M", "61.2", "0.04".
 std::string format_compact(double number);
+
+// "1 row", "2 rows"
+std::string format_count(std::uint64_t count, std::string_view noun);
 
 // "-" if it is missing; "~" in front of an estimate; "!" behind a metric past its threshold.
 std::string format_value(const Value& value, std::string (*format)(double) = format_number);

@@ -1,25 +1,29 @@
-// --format table: a line for each row. Where the values are too many for that, or form a tree as
-// top-down metrics do, a line for each value.
+// --format table: a line for each row, in several blocks if the terminal is narrow. Where the
+// values are too many for that, or form a tree as top-down metrics do, a line for each value.
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include <fmt/chrono.h>
 #include <algorithm>
+#include <cmath>
 #include <ctime>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "base/safe_text.hpp"
 #include "output/columns.hpp"
 #include "output/grid.hpp"
 #include "output/number.hpp"
+#include "output/reasons.hpp"
 #include "output/writer.hpp"
 
 namespace bpfpmu::output {
 namespace {
 
 using Align = Grid::Align;
-constexpr std::size_t kShortestName = 20;
-constexpr std::size_t kPageWidth = 160;  // where there is no terminal to ask
+constexpr std::size_t kLongestUnit = 12;
+constexpr std::size_t kMostFieldsAcross = 12;  // unless a terminal has room for more
+constexpr std::size_t kPageWidth = 160;        // where there is no terminal to ask
 
 struct Field {
   std::uint32_t index = 0;
@@ -86,31 +90,40 @@ struct Page {
   const Table& table;
   std::vector<Field> fields;
   std::vector<const TableRow*> rows;
-  std::size_t hidden = 0;
   std::size_t columns = 0;
 
-  [[nodiscard]] Grid line_per_row() const;
+  [[nodiscard]] bool fits(const Grid& grid) const {
+    return columns == 0 || grid.width() <= columns;
+  }
+  [[nodiscard]] Grid row_block(std::size_t first, std::size_t count) const;
+  [[nodiscard]] std::string line_per_row() const;
   [[nodiscard]] std::string line_per_value() const;
-  [[nodiscard]] std::string footnotes() const;
+  [[nodiscard]] std::string footnotes(const std::string Field::*label) const;
 };
 
-Grid Page::line_per_row() const {
+// Every row, with some of the fields. Other cgroups' names follow the last field.
+Grid Page::row_block(std::size_t first, std::size_t count) const {
+  const auto shown = std::span(fields).subspan(first, count);
+  const bool last = first + count == fields.size();
   const bool tasks = table.by == Kind::Process || table.by == Kind::Thread;
-  const bool neighbours = counts_waiting(*table.schema);
-  std::vector<Align> aligns(1 + (tasks ? 1 : 0) + fields.size(), Align::Right);
+  const bool neighbours = last && counts_waiting(*table.schema);
+  const bool cgroups = last && tasks;
+  std::vector<Align> aligns(1 + (tasks ? 1 : 0) + count, Align::Right);
   aligns[0] = Align::Left;
-  aligns.resize(aligns.size() + (neighbours ? 1 : 0) + (tasks ? 1 : 0), Align::Left);
+  aligns.resize(aligns.size() + (neighbours ? 1 : 0) + (cgroups ? 1 : 0), Align::Left);
   Grid grid(aligns);
 
   std::vector<std::string> headings{upper_case(to_string(table.by))};
   if (tasks) headings.emplace_back(table.by == Kind::Thread ? "PID/TID" : "PID");
   std::vector<std::string> units(headings.size());
-  for (const Field& field : fields) {
+  for (const Field& field : shown) {
     headings.push_back(field.heading);
-    units.push_back(field.unit == field.heading ? "" : field.unit);
+    // A title such as Cache/ki stands for a unit that would make the column twice as wide.
+    const bool implied = field.heading != field.name && field.unit.size() > kLongestUnit;
+    units.push_back(implied || field.unit == field.heading ? "" : field.unit);
   }
   if (neighbours) headings.emplace_back("WAITED BEHIND");
-  if (tasks) headings.emplace_back("CGROUP");
+  if (cgroups) headings.emplace_back("CGROUP");
   grid.add(headings);
   if (std::ranges::any_of(units, [](const std::string& unit) { return !unit.empty(); })) {
     grid.add(units);
@@ -119,16 +132,27 @@ Grid Page::line_per_row() const {
   for (const TableRow* row : rows) {
     std::vector<std::string> cells{label_of(table, *row)};
     if (tasks) cells.push_back(task_number(*row));
-    for (const Field& field : fields) cells.push_back(format_value(field.of(table, *row)));
+    for (const Field& field : shown) cells.push_back(format_value(field.of(table, *row)));
     if (neighbours) cells.push_back(row->neighbour);
-    if (tasks) cells.push_back(row->source ? row->source->name : "");
+    if (cgroups) cells.push_back(row->source ? row->source->name : "");
     grid.add(std::move(cells));
   }
-  if (columns > 0) {
-    if (tasks || neighbours) grid.squeeze(aligns.size() - 1, kShortestName / 2, columns);
-    grid.squeeze(0, kShortestName, columns);
-  }
+  for (const std::size_t least : {24, 14}) grid.squeeze_names(least, columns);
   return grid;
+}
+
+// As many fields side by side as fit, and then the next so many.
+std::string Page::line_per_row() const {
+  std::string out;
+  std::size_t first = 0;
+  do {
+    std::size_t count = fields.size() - first;
+    Grid grid = row_block(first, count);
+    while (count > 1 && !fits(grid)) grid = row_block(first, --count);
+    out += (first == 0 ? "" : "\n") + grid.render();
+    first += count;
+  } while (first < fields.size());
+  return out;
 }
 
 // As many rows side by side as fit, and then the next so many.
@@ -154,7 +178,7 @@ std::string Page::line_per_value() const {
       cells.push_back(field.unit);
       grid.add(std::move(cells));
     }
-    if (counts_waiting(*table.schema)) {
+    if (std::ranges::any_of(shown, [](const TableRow* row) { return !row->neighbour.empty(); })) {
       std::vector<std::string> cells{"waited behind"};
       for (const TableRow* row : shown) {
         cells.push_back(shorten_middle(printable(row->neighbour), kLongestHeading));
@@ -174,16 +198,17 @@ std::string Page::line_per_value() const {
   return out;
 }
 
-std::string Page::footnotes() const {
+// `label` is what the table calls its values.
+std::string Page::footnotes(const std::string Field::*label) const {
   constexpr std::size_t kMostReasons = 6;
-  std::set<std::string> reasons;
+  Reasons reasons;
   std::set<std::string> remarks;
   double least_coverage = 1;
-  for (const TableRow* row : rows) {
-    for (const Field& field : fields) {
+  for (const Field& field : fields) {
+    for (const TableRow* row : rows) {
       const Value value = field.of(table, *row);
       if (!value.known()) {
-        reasons.insert(reason_missing(*table.schema, value, field.metric));
+        reasons.add(field.*label, reason_missing(*table.schema, value, field.metric));
         continue;
       }
       least_coverage = std::min(least_coverage, value.coverage);
@@ -201,26 +226,27 @@ std::string Page::footnotes() const {
     }
   }
   std::vector<std::string> lines;
-  if (hidden > 0)
-    lines.push_back(fmt::format("{} more rows are in the total; --limit 0 shows all", hidden));
+  if (const std::size_t hidden = table.rows.size() - rows.size(); hidden > 0) {
+    lines.push_back(format_count(hidden, "more row") + " in the total; --limit 0 shows all");
+  }
   if (least_coverage < 1) {
     lines.push_back(fmt::format("~ estimated from part of the time, at least {:.0f}%",
                                 std::floor(100 * least_coverage)));
   }
   lines.insert(lines.end(), remarks.begin(), remarks.end());
-  const std::size_t before = lines.size();
-  for (const std::string& reason : reasons) {
-    if (lines.size() - before < kMostReasons) lines.push_back("- " + reason);
+  std::vector<std::string> missing = reasons.lines();
+  if (missing.size() > kMostReasons) {
+    missing.resize(kMostReasons);
+    missing.emplace_back("- and more; --format json has each reason");
   }
-  if (reasons.size() > kMostReasons)
-    lines.emplace_back("- and more; --format json has each reason");
+  lines.insert(lines.end(), missing.begin(), missing.end());
   if (table.health.unattributed > 0) {
-    lines.push_back(fmt::format("{} slices came too fast to be attributed, and are in [other]",
-                                table.health.unattributed));
+    lines.push_back(format_count(table.health.unattributed, "slice") +
+                    " came too fast to be attributed, and went to [other]");
   }
   if (table.health.failed_reads > 0) {
-    lines.push_back(
-        fmt::format("counters could not be read on {} occasions", table.health.failed_reads));
+    lines.push_back("counters could not be read on " +
+                    format_count(table.health.failed_reads, "occasion"));
   }
   std::string out;
   for (const std::string& line : lines) out += printable(line) + '\n';
@@ -244,22 +270,16 @@ class TextWriter : public Writer {
   explicit TextWriter(const Style& style) : style_(style) {}
 
   std::string render(const Table& table) override {
-    Page page{.table = table, .fields = fields_of(*table.schema), .columns = style_.columns};
-    for (const TableRow& row : table.rows) {
-      const bool fits = style_.limit == 0 || page.rows.size() < style_.limit;
-      fits || row.kind >= Kind::Idle ? page.rows.push_back(&row) : void(++page.hidden);
-    }
-    const Grid wide = page.line_per_row();
+    const Page page{table, fields_of(*table.schema), shown_rows(table, style_.limit),
+                    style_.columns};
     const bool nested =
         std::ranges::any_of(page.fields, [](const Field& field) { return field.depth > 0; });
-    const bool too_wide =
-        page.fields.size() > 1 &&
-        (style_.columns > 0 ? wide.width() > style_.columns && page.fields.size() > 8
-                            : page.fields.size() > 12);
-    const bool alone = page.rows.size() == 1;
-    return fmt::format("{}{}{}{}", std::exchange(started_, true) ? "\n" : "", title_of(table),
-                       nested || too_wide || alone ? page.line_per_value() : wide.render(),
-                       page.footnotes());
+    const bool too_many = page.fields.size() > kMostFieldsAcross &&
+                          (page.columns == 0 || !page.fits(page.row_block(0, page.fields.size())));
+    const std::string body = nested || too_many || page.rows.size() == 1
+                                 ? page.line_per_value() + page.footnotes(&Field::name)
+                                 : page.line_per_row() + page.footnotes(&Field::heading);
+    return (std::exchange(started_, true) ? "\n" : "") + title_of(table) + body;
   }
 
  private:

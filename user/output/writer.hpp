@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "model/table.hpp"
 
@@ -28,5 +29,11 @@ class Writer {
 std::unique_ptr<Writer> make_text_writer(const Style& style);
 std::unique_ptr<Writer> make_csv_writer();
 std::unique_ptr<Writer> make_json_writer();
+
+// By --format's word. Any but "csv" and "json" gives a table.
+inline std::unique_ptr<Writer> make_writer(std::string_view format, const Style& style) {
+  if (format == "csv") return make_csv_writer();
+  return format == "json" ? make_json_writer() : make_text_writer(style);
+}
 
 }  // namespace bpfpmu::output

@@ -7,7 +7,8 @@
 #include <map>
 #include <ranges>
 
-#include "base/safe_text.hpp"
+#include "output/markup_text.hpp"
+#include "output/number.hpp"
 #include "profile/formats.hpp"
 
 namespace bpfpmu::profile {
@@ -90,18 +91,6 @@ struct FlameNode {
   std::map<std::pair<std::string_view, Paint>, std::size_t> children;  // into the list of nodes
 };
 
-std::string xml_text(std::string_view untrusted) {
-  std::string escaped;
-  for (const char c : printable(untrusted)) {
-    if (c == '<' || c == '>' || c == '&') {
-      escaped += fmt::format("&#{};", static_cast<int>(c));
-    } else {
-      escaped += c;
-    }
-  }
-  return escaped;
-}
-
 Paint paint_of(symbols::CodeKind kind) {
   if (kind == symbols::CodeKind::Kernel) return Paint::Kernel;
   return kind == symbols::CodeKind::Jit ? Paint::Jit : Paint::Native;
@@ -163,11 +152,12 @@ void FlameTree::draw(std::size_t index, std::string_view name, Paint paint, std:
   const double width = percent(node.tally.weight);
   frames += fmt::format(
       R"(<svg class="frame{0}" x="{1:.4f}%" y="{2}" width="{3:.4f}%" height="{4}" data-start="{5}" )"
-      R"(data-weight="{6}" data-depth="{7}"><title>{8}: {3:.2f}%, {9} samples</title>)"
+      R"(data-weight="{6}" data-depth="{7}"><title>{8}: {3:.2f}%, {9}</title>)"
       R"(<rect width="100%" height="100%" fill="{10}"/><text x="4" y="13">{8}</text></svg>)"
       "\n",
       width < 1.5 ? " narrow" : "", percent(start), depth * kRowPixels, width, kRowPixels, start,
-      node.tally.weight, depth, xml_text(name), node.tally.samples, frame_colour(name, paint));
+      node.tally.weight, depth, output::markup_text(name),
+      output::format_count(node.tally.samples, "sample"), frame_colour(name, paint));
   rows = std::max(rows, depth + 1);
   for (const auto& [label, child] : node.children) {
     draw(child, label.first, label.second, start, depth + 1);
@@ -185,7 +175,8 @@ std::string to_svg(const Profile& profile) {
   std::string notes;
   for (const std::string& remark : remarks(profile)) {
     y += kRowPixels;
-    notes += fmt::format(R"(<text class="note" x="1%" y="{}">{}</text>)", y, xml_text(remark));
+    notes += fmt::format(R"(<text class="note" x="1%" y="{}">{}</text>)", y,
+                         output::markup_text(remark));
   }
   return fmt::format(
       R"svg(<?xml version="1.0" encoding="UTF-8"?>
@@ -205,7 +196,7 @@ std::string to_svg(const Profile& profile) {
 </svg>
 )svg",
       fmt::arg("height", y + 76 + (tree.rows * kRowPixels)), fmt::arg("style", kFlameStyle),
-      fmt::arg("heading", xml_text(summary(profile))), fmt::arg("notes", notes),
+      fmt::arg("heading", output::markup_text(summary(profile))), fmt::arg("notes", notes),
       fmt::arg("search_y", y + 10), fmt::arg("matched_y", y + 26), fmt::arg("details_y", y + 52),
       fmt::arg("frames_y", y + 60), fmt::arg("frames_height", tree.rows * kRowPixels),
       fmt::arg("frames", tree.frames), fmt::arg("script", kFlameScript));

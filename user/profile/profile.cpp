@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
+
+#include "output/number.hpp"
 
 namespace bpfpmu::profile {
 
@@ -61,10 +64,10 @@ std::vector<HotContainer> hottest(const Profile& profile) {
 std::string summary(const Profile& profile) {
   const std::string rate = profile.frequency != 0 ? fmt::format("at {} Hz", profile.frequency)
                                                   : fmt::format("with period {}", profile.period);
-  return fmt::format("{} samples of {} {} in {:.1f} s; {} lost, {} stack collisions",
-                     profile.total().samples, profile.event, rate,
+  return fmt::format("{} of {} {} in {:.1f} s; {} lost, {}",
+                     output::format_count(profile.total().samples, "sample"), profile.event, rate,
                      static_cast<double>(profile.duration_ns) / 1e9, profile.quality.lost,
-                     profile.quality.collisions);
+                     output::format_count(profile.quality.collisions, "stack collision"));
 }
 
 std::vector<std::string> remarks(const Profile& profile) {
@@ -76,7 +79,7 @@ std::vector<std::string> remarks(const Profile& profile) {
   }
   if (quality.lost > 0) {
     lines.push_back(fmt::format(
-        "{} samples came faster than they could be read, and are missing. Lower -F or raise -c.",
+        "Samples came faster than they could be read, and {} went missing. Lower -F or raise -c.",
         quality.lost));
   }
   if (quality.cut_short > 0) {

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -9,6 +9,8 @@
 #include "output/csv_text.hpp"
 #include "output/grid.hpp"
 #include "output/json_text.hpp"
+#include "output/number.hpp"
+#include "output/wrap.hpp"
 #include "profile/formats.hpp"
 
 namespace bpfpmu::profile {
@@ -35,11 +37,25 @@ std::string function_grid(const Profile& profile, const HotContainer& container,
               std::to_string(hot.self.samples), function.name, path.substr(path.rfind('/') + 1)});
   }
   constexpr std::size_t kLeastName = 24;
-  if (columns != 0) {
-    grid.squeeze(3, kLeastName, columns);
-    grid.squeeze(4, kLeastName / 2, columns);
-  }
-  return grid.render() + (shown < all ? fmt::format("and {} more functions\n", all - shown) : "");
+  grid.squeeze(3, kLeastName, columns);
+  grid.squeeze(4, kLeastName / 3, columns);
+  grid.squeeze(3, kLeastName / 3, columns);
+  if (shown == all) return grid.render();
+  return fmt::format("{}and {}\n", grid.render(),
+                     output::format_count(all - shown, "more function"));
+}
+
+std::string paragraph(const std::string& text, std::size_t columns) {
+  if (columns == 0) return printable(text) + '\n';
+  return fmt::format("{}\n", fmt::join(output::wrap(printable(text), columns), "\n"));
+}
+
+std::string container_heading(const HotContainer& container, const Tally& total,
+                              std::size_t columns) {
+  const std::string share = fmt::format(": {:.1f}%, {}", percent_of(container.tally, total),
+                                        output::format_count(container.tally.samples, "sample"));
+  const std::string name = printable(container.container.name);
+  return (columns > share.size() ? shorten_middle(name, columns - share.size()) : name) + share;
 }
 
 std::string labels_as_json(const Labels& labels) {
@@ -61,12 +77,11 @@ std::string folded_name(const std::string& name) {
 }  // namespace
 
 std::string to_table(const Profile& profile, std::size_t limit, std::size_t columns) {
-  std::string out = printable(summary(profile)) + '\n';
-  for (const std::string& remark : remarks(profile)) out += "note: " + printable(remark) + '\n';
+  std::string out = paragraph(summary(profile), columns);
+  for (const std::string& remark : remarks(profile)) out += paragraph("note: " + remark, columns);
   const Tally total = profile.total();
   for (const HotContainer& container : hottest(profile)) {
-    out += fmt::format("\n{}: {:.1f}%, {} samples\n{}", printable(container.container.name),
-                       percent_of(container.tally, total), container.tally.samples,
+    out += fmt::format("\n{}\n{}", container_heading(container, total, columns),
                        function_grid(profile, container, limit, columns));
   }
   return out;
@@ -111,16 +126,13 @@ std::string to_json(const Profile& profile) {
                          hot.self.weight, hot.total.samples, hot.total.weight);
     }
   }
-  std::string notes;
-  for (const std::string& remark : remarks(profile)) {
-    notes += (notes.empty() ? "" : ",") + json_string(remark);
-  }
   const Quality& quality = profile.quality;
   return out + fmt::format(R"({},"kind":"total","total_samples":{},"total":{},"lost":{},)"
-                           R"("collisions":{},"user_samples":{},"cut_short":{},"notes":[{}]}})"
+                           R"("collisions":{},"user_samples":{},"cut_short":{},"notes":{}}})"
                            "\n",
                            start, profile.total().samples, profile.total().weight, quality.lost,
-                           quality.collisions, quality.user_samples, quality.cut_short, notes);
+                           quality.collisions, quality.user_samples, quality.cut_short,
+                           output::json_strings(remarks(profile)));
 }
 
 std::string to_folded(const Profile& profile) {

@@ -7,7 +7,7 @@
 
 #include "base/safe_text.hpp"
 #include "output/json_text.hpp"
-#include "reference/wording.hpp"
+#include "output/wrap.hpp"
 
 namespace bpfpmu::reference {
 
@@ -21,7 +21,7 @@ void Article::text(const std::string& key, const std::string& value) {
 
 void Article::words(const std::string& key, const std::vector<std::string>& values) {
   if (values.empty()) return;
-  custom(key, {fmt::format("{}", fmt::join(values, ", "))}, json_strings(values));
+  custom(key, {fmt::format("{}", fmt::join(values, ", "))}, output::json_strings(values));
 }
 
 void Article::number(const std::string& key, double value) {
@@ -49,7 +49,7 @@ std::string Article::to_text(std::size_t columns) const {
     for (const std::string& line : fact.lines) {
       const std::size_t margin = kLabelWidth + std::min(line.find_first_not_of(' '), line.size());
       for (const std::string& piece :
-           wrap(line, std::max(columns, margin + kLeastRoom) - margin - 2)) {
+           output::wrap(line, std::max(columns, margin + kLeastRoom) - margin - 2)) {
         out += fmt::format("  {:{}}{}\n", std::exchange(label, ""), margin, piece);
       }
     }

@@ -12,7 +12,6 @@
 #include "expr/formula.hpp"
 #include "output/json_text.hpp"
 #include "plan/describe.hpp"
-#include "reference/wording.hpp"
 
 namespace bpfpmu::reference {
 namespace {
@@ -238,7 +237,7 @@ Article group_article(const Machine& machine, const catalog::Group& group) {
     if (lines.empty() || why.empty()) obstacle = why;
     lines.push_back(why.empty() ? name : fmt::format("{} (unavailable: {})", name, why));
   }
-  article.custom("metrics", lines, json_strings(group.metrics));
+  article.custom("metrics", lines, output::json_strings(group.metrics));
   add_availability(article, machine, obstacle);
   return article;
 }

@@ -9,8 +9,8 @@
 #include "base/safe_text.hpp"
 #include "output/csv_text.hpp"
 #include "output/json_text.hpp"
+#include "output/wrap.hpp"
 #include "reference/listing.hpp"
-#include "reference/wording.hpp"
 
 namespace bpfpmu::reference {
 namespace {
@@ -32,7 +32,7 @@ std::string summary_of(const Item& item, std::size_t columns) {
     text = fmt::format("{}", fmt::join(item.related, ", "));
   }
   if (item.deprecated) text.insert(0, "(deprecated) ");
-  const std::vector<std::string> lines = wrap(text, columns - 3);
+  const std::vector<std::string> lines = output::wrap(text, columns - 3);
   if (lines.empty()) return "";
   return lines.size() == 1 ? lines.front() : lines.front() + "...";
 }
@@ -115,8 +115,10 @@ std::string listing_json(const std::vector<Item>& items) {
                         json_string(item.description), item.unavailable.empty(), item.tried);
     if (!item.unavailable.empty()) text += R"(,"reason":)" + json_string(item.unavailable);
     if (!item.unit.empty()) text += R"(,"unit":)" + json_string(item.unit);
-    if (item.category == Category::Metric) text += R"(,"groups":)" + json_strings(item.related);
-    if (item.category == Category::Group) text += R"(,"metrics":)" + json_strings(item.related);
+    if (item.category == Category::Metric)
+      text += R"(,"groups":)" + output::json_strings(item.related);
+    if (item.category == Category::Group)
+      text += R"(,"metrics":)" + output::json_strings(item.related);
     if (item.deprecated) text += R"(,"deprecated":true)";
     text += "}\n";
   }

@@ -7,6 +7,7 @@
 #include <set>
 #include <tuple>
 
+#include "analysis/analyser.hpp"
 #include "base/error.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -100,7 +101,8 @@ struct Comparison {
 };
 
 std::optional<Column> activity_of(const Side& before, const Side& after) {
-  std::vector<std::string> names{"cpu-clock", "task-clock", "cycles"};
+  std::vector<std::string> names(analysis::kActivityEvents.begin(),
+                                 analysis::kActivityEvents.end());
   for (const Event& event : after.table.schema->events) names.push_back(event.name);
   for (const std::string& name : names) {
     Column column{.name = name, .is_event = true};
@@ -143,22 +145,24 @@ std::string change_in_words(const Change& change) {
   return percent ? fmt::format("{}{:+.1f}%", change.estimated() ? "~" : "", *percent) : "from 0";
 }
 
-std::string changes_as_text(const std::vector<Change>& changes, std::size_t limit) {
+std::string changes_as_text(const std::vector<Change>& changes, const output::Style& style) {
+  constexpr std::size_t kLeastName = 16;
   using enum output::Grid::Align;
   output::Grid grid({Left, Left, Right, Right, Right, Left});
   grid.add({"NAME", "VALUE", "BEFORE", "AFTER", "CHANGE"});
   std::size_t shown = 0;
   std::size_t hidden = 0;
   for (const Change& change : changes) {
-    if (limit != 0 && ++shown > limit && change.row.first != Kind::Total) {
+    if (style.limit != 0 && ++shown > style.limit && change.row.first != Kind::Total) {
       ++hidden;
       continue;
     }
     grid.add({display_name(change.row), change.column->name, output::format_value(change.before),
               output::format_value(change.after), change_in_words(change), change.column->unit});
   }
-  return grid.render() +
-         (hidden == 0 ? "" : fmt::format("{} smaller changes; --limit 0 shows all\n", hidden));
+  grid.squeeze(0, kLeastName, style.columns);
+  if (hidden == 0) return grid.render();
+  return grid.render() + output::format_count(hidden, "more change") + "; --limit 0 shows all\n";
 }
 
 std::string changes_as_data(const std::vector<Change>& changes, bool json) {
@@ -202,12 +206,13 @@ std::string render_comparison(const Side& before, const Side& after,
     // Idle time only mirrors the change in all the others.
     if (key.first != Kind::Idle) comparison.add_changes(key, changes);
   }
-  std::ranges::sort(changes, {}, [](const Change& change) {
-    return std::tuple(change.row.first == Kind::Total, -change.size, change.row, change.column);
+  std::ranges::sort(changes, {}, [&](const Change& change) {
+    return std::tuple(change.row.first == Kind::Total, options.by_name ? 0 : -change.size,
+                      change.row, change.column);
   });
   if (options.format != "table") return changes_as_data(changes, options.format == "json");
   return side_title("before:", before) + side_title("after: ", after) +
-         changes_as_text(changes, options.limit);
+         changes_as_text(changes, options.style);
 }
 
 }  // namespace bpfpmu::report

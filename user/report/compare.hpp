@@ -1,10 +1,10 @@
 // Two Tables side by side, the largest change first.
 #pragma once
 
-#include <cstddef>
 #include <string>
 
 #include "model/table.hpp"
+#include "output/writer.hpp"
 
 namespace bpfpmu::report {
 
@@ -15,9 +15,10 @@ struct Side {
 
 struct CompareOptions {
   std::string format;      // table, csv or json
-  std::size_t limit = 0;   // the most changes in a table, besides the total's; 0: all
+  output::Style style;     // its limit is on changes, besides the total's
   bool per_second = true;  // events as rates, so that unequal times can be compared
   std::string only;        // an event or metric; empty: all
+  bool by_name = false;    // and not the largest first
 };
 
 // A change's size is its relative difference times its row's share of the whole, so that the wild

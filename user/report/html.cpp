@@ -7,7 +7,10 @@
 #include <set>
 
 #include "base/safe_text.hpp"
+#include "output/columns.hpp"
+#include "output/markup_text.hpp"
 #include "output/number.hpp"
+#include "output/reasons.hpp"
 #include "report/columns.hpp"
 #include "report/html_style.hpp"
 #include "report/spread.hpp"
@@ -20,55 +23,48 @@ constexpr std::size_t kColours = 8;  // and one more, grey, for the total
 constexpr std::size_t kMostPlots = 40;
 constexpr std::int64_t kPlotPoints = 300;
 
+using output::markup_text;
 using Rows = std::vector<const TableRow*>;
 
 std::string html_name(const TableRow& row) {
   constexpr std::size_t kLongestName = 56;
   const std::string name = display_name(key_of(row));
   return fmt::format(R"(<span title="{}">{}</span>)",
-                     html_text(row.cgroup.empty() ? name : row.cgroup),
-                     html_text(shorten_middle(printable(name), kLongestName)));
+                     markup_text(row.cgroup.empty() ? name : row.cgroup),
+                     markup_text(shorten_middle(printable(name), kLongestName)));
 }
 
 std::string legend_entry(std::size_t colour, const std::string& html) {
   return fmt::format(R"(<span><i class="c{}"></i>{}</span>)", colour, html);
 }
 
-Rows shown_rows(const Table& table, std::size_t limit) {
-  Rows rows;
-  for (const TableRow& row : table.rows) {
-    if (limit == 0 || rows.size() < limit || row.kind >= Kind::Idle) rows.push_back(&row);
-  }
-  return rows;
-}
-
 std::string heading(const Nodes& nodes, const Table& table) {
   constexpr std::size_t kMostNames = 4;
   const std::string title =
-      html_text(nodes.names().size() > kMostNames
-                    ? fmt::format("bpfpmu: {} nodes", nodes.names().size())
-                    : fmt::format("bpfpmu: {}", fmt::join(nodes.names(), ", ")));
+      markup_text(nodes.names().size() > kMostNames
+                      ? fmt::format("bpfpmu: {} nodes", nodes.names().size())
+                      : fmt::format("bpfpmu: {}", fmt::join(nodes.names(), ", ")));
   const store::Extent time = extent_of(nodes.recordings());
   std::string out = fmt::format(
       "<title>{0}</title></head><body>\n<h1>{0}</h1>\n<p>{1} to {2}, with {3} s counted. {4}</p>\n",
       title, format_local(time.begin_ns), format_local(time.end_ns, "%F %T %Z"),
       output::format_number(static_cast<double>(table.duration_ns) / 1e9),
-      html_text(table.schema->cpu_name));
+      markup_text(table.schema->cpu_name));
   for (const std::string& note : table.schema->notes) {
-    out += fmt::format("<p class=\"quiet\">Note: {}</p>\n", html_text(note));
+    out += fmt::format("<p class=\"quiet\">Note: {}</p>\n", markup_text(note));
   }
   return out;
 }
 
 std::string summary(const Table& table, const Rows& rows, const std::vector<Column>& columns) {
   const Schema& schema = *table.schema;
-  std::set<std::string> reasons;
+  output::Reasons reasons;
   std::string out =
       fmt::format(R"(<h2>Summary</h2><div class="scroll"><table id="summary"><tr><th>{}</th>)",
                   to_string(table.by));
   for (const Column& column : columns) {
-    out += fmt::format("<th>{} <small>{}</small></th>", html_text(column.title),
-                       html_text(column.title == column.name ? column.unit : ""));
+    out += fmt::format("<th>{} <small>{}</small></th>", markup_text(column.title),
+                       markup_text(column.title == column.name ? column.unit : ""));
   }
   for (const TableRow* row : rows) {
     out += fmt::format("</tr>\n<tr><td>{}</td>", html_name(*row));
@@ -77,14 +73,16 @@ std::string summary(const Table& table, const Rows& rows, const std::vector<Colu
       out += fmt::format("<td>{}</td>", output::format_value(value));
       if (value.known()) continue;
       const auto metric = column.is_event ? std::nullopt : schema.find_metric(column.name);
-      reasons.insert(reason_missing(schema, value, metric ? &schema.metrics[*metric] : nullptr));
+      reasons.add(column.title,
+                  reason_missing(schema, value, metric ? &schema.metrics[*metric] : nullptr));
     }
   }
   out += "</tr></table></div>\n<p class=\"quiet\">~ is an estimate, and ! is past its threshold.";
   if (rows.size() < table.rows.size()) {
-    out += fmt::format(" {} more rows are in the total.", table.rows.size() - rows.size());
+    out += fmt::format(" The total has {}.",
+                       output::format_count(table.rows.size() - rows.size(), "more row"));
   }
-  for (const std::string& reason : reasons) out += "<br>- " + html_text(reason);
+  for (const std::string& reason : reasons.lines()) out += "<br>" + markup_text(reason);
   return out + "</p>\n";
 }
 
@@ -94,7 +92,8 @@ std::string across_nodes(const MergedTable& merged, std::size_t limit) {
   const char* tag = "th";
   for (const auto& line : spread_lines(merged, limit)) {
     out += "<tr>";
-    for (const std::string& cell : line) out += fmt::format("<{0}>{1}</{0}>", tag, html_text(cell));
+    for (const std::string& cell : line)
+      out += fmt::format("<{0}>{1}</{0}>", tag, markup_text(cell));
     out += "</tr>\n";
     tag = "td";
   }
@@ -152,7 +151,7 @@ std::string energy_bars(const Table& table, const Rows& rows, const Event& meter
   }
   return fmt::format(
       R"(<h2>Energy: {} <small>{}</small></h2><table class="bars energy">{}</table>)",
-      html_text(meter.energy_domain), html_text(meter.name + split), bars);
+      markup_text(meter.energy_domain), markup_text(meter.name + split), bars);
 }
 
 // For each column, a curve for each of `rows`.
@@ -200,10 +199,11 @@ std::string over_time(Nodes& nodes, const Table& table, std::vector<Column> colu
   for (std::size_t at = 0; at < plots.size(); ++at) {
     if (std::ranges::all_of(plots[at], is_blank)) continue;
     const Column& column = columns[at];
-    figures += fmt::format(
-        "<figure><figcaption>{} <small>{}{}</small></figcaption>{}</figure>\n",
-        html_text(column.title), html_text(column.title == column.name ? column.unit : column.name),
-        column.is_event ? " per second" : "", svg_plot(plots[at], extent_of(nodes.recordings())));
+    figures += fmt::format("<figure><figcaption>{} <small>{}{}</small></figcaption>{}</figure>\n",
+                           markup_text(column.title),
+                           markup_text(column.title == column.name ? column.unit : column.name),
+                           column.is_event ? " per second" : "",
+                           svg_plot(plots[at], extent_of(nodes.recordings())));
   }
   std::string legend;
   for (std::size_t at = 0; at < rows.size(); ++at) {
@@ -219,7 +219,7 @@ std::string over_time(Nodes& nodes, const Table& table, std::vector<Column> colu
 std::string render_html(Nodes& nodes, std::size_t limit, std::int64_t step_ns) {
   const MergedTable merged = nodes.next({}).value();
   const Table& table = merged.all;
-  const Rows rows = shown_rows(table, limit);
+  const Rows rows = output::shown_rows(table, limit);
   const std::vector<Column> columns = columns_of(*table.schema);
   std::string page = std::string(kHtmlHead) + heading(nodes, table) + summary(table, rows, columns);
   page += over_time(nodes, table, columns, step_ns) + top_down(table, rows);

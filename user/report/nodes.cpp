@@ -114,7 +114,9 @@ std::optional<MergedTable> Nodes::next(const Slots& slots) {
   for (std::size_t node = 0; node < recordings_.size(); ++node) {
     Recording& recording = recordings_[node];
     if (recording.next_slot(slots) != slot) continue;
-    Frame frame = analysis::select(*recording.schema(), query_, recording.take(slots));
+    Frame frame = recording.take(slots);
+    unmatched_.see(*recording.schema(), frame);
+    frame = analysis::select(*recording.schema(), query_, frame);
     for (Row& row : frame.rows) unify(row);
     for (Blame& blame : frame.blames) unify(blame);
     end_ns = std::max(end_ns, frame.end_ns);

@@ -9,6 +9,7 @@
 
 #include "analysis/analyser.hpp"
 #include "report/recording.hpp"
+#include "report/unmatched.hpp"
 #include "store/schema_union.hpp"
 
 namespace bpfpmu::report {
@@ -30,6 +31,7 @@ class Nodes {
 
   [[nodiscard]] const std::vector<Recording>& recordings() const { return recordings_; }
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const Unmatched& unmatched() const { return unmatched_; }
 
   void rewind();
   // Nothing at the end.
@@ -41,6 +43,7 @@ class Nodes {
 
   std::vector<Recording> recordings_;
   analysis::Query query_;
+  Unmatched unmatched_{query_};
   std::vector<std::string> names_;
   std::vector<analysis::Analyser> analysers_;
   std::optional<store::SchemaUnion> union_;

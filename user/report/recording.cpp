@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "plan/over_counts.hpp"
 
@@ -18,7 +19,7 @@ void show_events(Schema& schema, const plan::Request& request, const std::string
   std::vector<std::string> recorded;
   for (Event& event : schema.events) {
     event.requested = false;
-    recorded.push_back(event.name);
+    recorded.push_back(printable(event.name));
   }
   for (const std::string& list : request.events) {
     // A name such as cpu/event=1,umask=2/ has commas of its own.

@@ -128,21 +128,17 @@ std::vector<std::vector<std::string>> spread_lines(const MergedTable& merged, st
   return lines;
 }
 
-SpreadWriter::SpreadWriter(std::string format, std::size_t limit)
-    : format_(std::move(format)), limit_(limit) {
-  if (format_ == "table") {
-    writer_ = output::make_text_writer({.limit = limit});
-  } else {
-    writer_ = format_ == "csv" ? output::make_csv_writer() : output::make_json_writer();
-  }
-}
+SpreadWriter::SpreadWriter(std::string format, const output::Style& style)
+    : format_(std::move(format)), style_(style), writer_(output::make_writer(format_, style)) {}
 
 std::string SpreadWriter::render(const MergedTable& merged) {
   const std::string sum = writer_->render(merged.all);
   if (format_ == "table") {
     using enum output::Grid::Align;
     output::Grid grid({Left, Left, Right, Right, Right, Right, Left, Left});
-    for (auto& line : spread_lines(merged, limit_)) grid.add(std::move(line));
+    for (auto& line : spread_lines(merged, style_.limit)) grid.add(std::move(line));
+    constexpr std::size_t kLeastName = 12;
+    for (const std::size_t names : {0, 7, 6}) grid.squeeze(names, kLeastName, style_.columns);
     return sum + '\n' + grid.render();
   }
 

@@ -18,12 +18,12 @@ std::vector<std::vector<std::string>> spread_lines(const MergedTable& merged, st
 // "nodes" in each line of JSON.
 class SpreadWriter {
  public:
-  SpreadWriter(std::string format, std::size_t limit);
+  SpreadWriter(std::string format, const output::Style& style);
   std::string render(const MergedTable& merged);
 
  private:
   std::string format_;
-  std::size_t limit_;
+  output::Style style_;
   std::unique_ptr<output::Writer> writer_;
 };
 

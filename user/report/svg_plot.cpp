@@ -8,7 +8,7 @@
 #include <ctime>
 #include <ranges>
 
-#include "base/safe_text.hpp"
+#include "output/markup_text.hpp"
 #include "output/number.hpp"
 #include "report/time_range.hpp"
 
@@ -111,21 +111,13 @@ std::string curve_paths(const Curve& curve, const Axes& axes) {
   for (const std::size_t estimated : {0, 1}) {
     if (paths[estimated].empty()) continue;
     out += fmt::format(R"(<path class="curve c{}{}" d="{}"><title>{}</title></path>)", curve.colour,
-                       estimated != 0 ? " estimate" : "", paths[estimated], html_text(curve.name));
+                       estimated != 0 ? " estimate" : "", paths[estimated],
+                       output::markup_text(curve.name));
   }
   return out;
 }
 
 }  // namespace
-
-std::string html_text(std::string_view text) {
-  std::string safe;
-  for (const char c : printable(text)) {
-    const bool special = std::string_view("<>&\"'").find(c) != std::string_view::npos;
-    safe += special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return safe;
-}
 
 std::string svg_plot(const std::vector<Curve>& curves, const store::Extent& time) {
   const Axes axes = axes_for(curves, time);

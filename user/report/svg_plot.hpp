@@ -4,16 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "model/table.hpp"
 #include "store/reader.hpp"
 
 namespace bpfpmu::report {
-
-// Untrusted text, for an element's content or a quoted attribute.
-std::string html_text(std::string_view text);
 
 // A value that held for a stretch of time.
 struct Step {

@@ -271,7 +271,8 @@ void App::toggle_baseline() {
 void App::start_profile() {
   if (state_.selected() == nullptr) return;
   try {
-    feed_.start_profile(*state_.moment->schema, *state_.selected()->row);
+    // The page has a margin of one.
+    feed_.start_profile(*state_.moment->schema, *state_.selected()->row, state_.look.width - 1);
     state_.profile_title = full_name(*state_.selected()->row);
     state_.profile.reset();
     open(Page::Profile);

@@ -62,8 +62,7 @@ Line title_line(const State& state, const Feed& feed) {
   if (wide) clock.add("  over " + span_text(state.moment->frame.duration_ns), Ink::Dim);
   clock.add("  " + label.text + " ", label.ink);
 
-  const std::string cpus =
-      fmt::format("{} CPU{}", schema.cpus.size(), schema.cpus.size() == 1 ? "" : "s");
+  const std::string cpus = output::format_count(schema.cpus.size(), "CPU");
   Look rest = state.look;
   rest.width = line.room() - std::min(line.room(), clock.width());
   Line host(rest);
@@ -267,7 +266,7 @@ Line status_line(const State& state, bool has_hints) {
 
   const auto count = std::ranges::count_if(
       state.entries, [](const Entry& entry) { return !is_remainder(*entry.row); });
-  line.add(fmt::format(" {} row{}", count, count == 1 ? "" : "s"));
+  line.add(" " + output::format_count(static_cast<std::uint64_t>(count), "row"));
   if (!level.filter.empty()) line.add("   filter: ").add(level.filter, Ink::Warning);
   if (state.baseline)
     line.add("   change since " + clock_text(state.baseline->time()), Ink::Warning);

@@ -65,8 +65,7 @@ std::string busiest_processes(const State& state, const TableRow& row) {
   std::ranges::partial_sort(ranked, named, [](const auto& a, const auto& b) {
     return a.first != b.first ? a.first > b.first : a.second->pid < b.second->pid;
   });
-  std::string text =
-      fmt::format("{} process{} ran. Busiest:", ranked.size(), ranked.size() == 1 ? "" : "es");
+  std::string text = output::format_count(ranked.size(), "process") + " ran. Busiest:";
   for (auto it = ranked.begin(); it != named; ++it) {
     Value share = row.metrics[*load];
     share.number *= it->first / whole;

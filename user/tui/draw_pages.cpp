@@ -68,8 +68,7 @@ void write_column(PageText& page, const Column& column, const Table& table, cons
   if (column.type == Column::Type::Neighbour) {
     page.item("Meaning",
               "The cgroup that held the CPU for most of the time that this row's tasks were ready "
-              "to run. "
-              "Time throttled by a CPU quota is never blamed on a neighbour.");
+              "to run. Time throttled by a CPU quota is never blamed on a neighbour.");
     page.item("Value", row.neighbour.empty()
                            ? "none"
                            : fmt::format("{}, for {:.3f} s", row.neighbour, row.neighbour_seconds));

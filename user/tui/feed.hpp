@@ -79,7 +79,7 @@ class Feed {
   // Whether the row's cgroup, process or thread is known to be gone by now.
   [[nodiscard]] virtual bool exited(const TableRow& /*row*/) const { return false; }
   // The result comes as News. Throws if this row cannot be profiled.
-  virtual void start_profile(const Schema& schema, const TableRow& row) = 0;
+  virtual void start_profile(const Schema& schema, const TableRow& row, std::size_t columns) = 0;
   virtual void cancel_profile() {}
 };
 

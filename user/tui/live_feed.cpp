@@ -14,6 +14,7 @@
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "identity/hierarchy.hpp"
+#include "identity/mounts.hpp"
 #include "plan/survey.hpp"
 #include "tui/history.hpp"
 #include "tui/profile_job.hpp"
@@ -112,16 +113,14 @@ class LiveFeed : public Feed {
       const std::uint32_t id = row.kind == Kind::Thread ? row.task->tid : row.task->pid;
       return host_pids_ && is_absent(fmt::format("/proc/{}", id));
     }
-    if (row.kind > Kind::Job || hierarchy_.mount.empty() ||
-        !is_within(row.cgroup, hierarchy_.root)) {
-      return false;
-    }
-    return is_absent(hierarchy_.mount + "/" + row.cgroup.substr(hierarchy_.root.size()));
+    if (row.kind > Kind::Job) return false;
+    const std::string folder = identity::folder_of(hierarchy_, row.cgroup);
+    return !folder.empty() && is_absent(folder);
   }
 
-  void start_profile(const Schema& schema, const TableRow& row) override {
+  void start_profile(const Schema& schema, const TableRow& row, std::size_t columns) override {
     profile_.reset();
-    profile_.emplace(asked_, schema, row, wake_.get());
+    profile_.emplace(asked_, schema, row, columns, wake_.get());
   }
   void cancel_profile() override {
     if (profile_) profile_->cancel();

@@ -13,8 +13,8 @@ namespace bpfpmu::tui {
 namespace {
 
 profile::Options profile_options(live::Options target, const Schema& schema, const TableRow& row) {
-  constexpr std::uint64_t kFrequency =
-      499;  // enough samples in a wait that people will sit through
+  // Enough samples in a wait that people will sit through.
+  constexpr std::uint64_t kFrequency = 499;
   target.request.events.clear();
   target.request.metrics.clear();
   target.request.expressions.clear();
@@ -32,10 +32,11 @@ profile::Options profile_options(live::Options target, const Schema& schema, con
   return {.target = std::move(target), .frequency = kFrequency};
 }
 
-std::string take_profile(profile::Profiler& profiler, const std::string& heading) {
+std::string take_profile(profile::Profiler& profiler, const std::string& heading,
+                         std::size_t columns) {
   constexpr std::size_t kFunctions = 40;
   try {
-    return heading + profile::to_table(profiler.run(), kFunctions);
+    return heading + profile::to_table(profiler.run(), kFunctions, columns);
   } catch (const Error& error) {
     return fmt::format("{}.\n{}", error.what(), error.remedy());
   }
@@ -43,12 +44,13 @@ std::string take_profile(profile::Profiler& profiler, const std::string& heading
 
 }  // namespace
 
-ProfileJob::ProfileJob(live::Options counting, const Schema& schema, const TableRow& row, int done)
+ProfileJob::ProfileJob(live::Options counting, const Schema& schema, const TableRow& row,
+                       std::size_t columns, int done)
     : profiler_(
           std::make_unique<profile::Profiler>(profile_options(std::move(counting), schema, row))) {
   const std::string heading = row.kind == Kind::Thread ? "All threads of its process:\n" : "";
   std::packaged_task<std::string()> task(
-      [this, heading] { return take_profile(*profiler_, heading); });
+      [this, heading, columns] { return take_profile(*profiler_, heading, columns); });
   text_ = task.get_future();
   thread_ = std::thread([work = std::move(task), done]() mutable {
     work();

@@ -15,9 +15,10 @@ namespace bpfpmu::tui {
 
 class ProfileJob {
  public:
-  // `counting` is what top itself was asked for. The eventfd `done` is written when the text is
-  // ready. Throws if the row cannot be profiled.
-  ProfileJob(live::Options counting, const Schema& schema, const TableRow& row, int done);
+  // `counting` is what top itself was asked for. The eventfd `done` is written when the text, of
+  // at most `columns`, is ready. Throws if the row cannot be profiled.
+  ProfileJob(live::Options counting, const Schema& schema, const TableRow& row, std::size_t columns,
+             int done);
   ProfileJob(const ProfileJob&) = delete;
   ProfileJob& operator=(const ProfileJob&) = delete;
   ~ProfileJob();

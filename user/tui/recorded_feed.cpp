@@ -66,7 +66,8 @@ class RecordedFeed : public Feed {
     return choices;
   }
 
-  void start_profile(const Schema& /*schema*/, const TableRow& /*row*/) override {
+  void start_profile(const Schema& /*schema*/, const TableRow& /*row*/,
+                     std::size_t /*columns*/) override {
     throw Error("a recording holds no stacks", "Run 'bpfpmu top' without a file to profile.");
   }
 

@@ -130,7 +130,7 @@ TEST(ProfileReaders, TheFlameGraphZoomsAndSearchesInChromium) {
   EXPECT_EQ(seen["searches"].dump(), R"([[2,"15.0% matched"],[2,"50.0% matched"],)"
                                      R"([0,"0.0% matched"],[0,""]])");
   EXPECT_EQ(seen["details"],
-            R"(=</text><script>window.broken=1</script>]]>&"';\x1b[2J\x0a\xff: 40.00%, 1 samples)");
+            R"(=</text><script>window.broken=1</script>]]>&"';\x1b[2J\x0a\xff: 40.00%, 1 sample)");
   EXPECT_EQ(seen["scripts"], 1);
   EXPECT_EQ(seen["broken"], 0);
 }

@@ -61,6 +61,18 @@ TEST(Record, AKilledRecordingHasItsIntervalsAndOnlyItsCgroups) {
   EXPECT_EQ(total(), 400);
 }
 
+TEST(Record, AGlobThatNeverMatchedIsNamedAsByStat) {
+  REQUIRE_ROOT();
+  const TempDir dir;
+  for (const std::string command : {"record", "stat"}) {
+    const Outcome outcome =
+        run_bpfpmu({command, "-o", dir.path(command), "-d", "10ms", "-G", "/no/such*", "-G", "/*"});
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.err, HasSubstr("nothing that ran matches -G '/no/such*'"));
+    EXPECT_THAT(outcome.err, testing::Not(HasSubstr("'/*'")));
+  }
+}
+
 TEST(Record, AnExistingFileStaysUnlessCountingReallyStarts) {
   REQUIRE_ROOT();
   const TempDir dir;
@@ -72,7 +84,7 @@ TEST(Record, AnExistingFileStaysUnlessCountingReallyStarts) {
   EXPECT_THAT(list_directory(dir.path()), testing::IsEmpty());
   ASSERT_EQ(record({}).status, 0);
   const std::string first = read_file(dir.path("r"), 1U << 24U);
-  EXPECT_THAT(record({}).err, HasSubstr("--overwrite"));
+  EXPECT_THAT(record({}).err, testing::AllOf(HasSubstr("--overwrite"), HasSubstr("--append")));
   EXPECT_NE(record({"--overwrite", "-G", "/no/such/cgroup"}).status, 0);
   EXPECT_TRUE(read_file(dir.path("r"), 1U << 24U) == first);
   EXPECT_EQ(record({"--overwrite"}).status, 0);

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "output/csv_text.hpp"
 #include "output/number.hpp"
+#include "output/reasons.hpp"
 #include "output/writer.hpp"
 #include "small_machine.hpp"
 #include "support/json_rows.hpp"
@@ -55,7 +56,7 @@ TEST(TextOutput, MarksEstimatesThresholdsAndGaps) {
             "[total]      6  ~4,312  ~0.072!\n"
             "~ estimated from part of the time, at least 50%\n"
             "! past its threshold\n"
-            "- work never held a counter while this row ran\n");
+            "- work, rate: work never held a counter while this row ran\n");
 }
 
 TEST(TextOutput, LimitsRowsAndFitsTheTerminal) {
@@ -67,6 +68,30 @@ TEST(TextOutput, LimitsRowsAndFitsTheTerminal) {
   const auto lines = split(text, '\n');
   EXPECT_EQ(display_width(lines[1]), 50);
   EXPECT_EQ(display_width(lines[3]), 50);
+}
+
+TEST(TextOutput, ShedsALongUnitAndSplitsRatherThanWrap) {
+  Metric misses = metric_of("cache_mpki", "work");
+  misses.title = "Cache/ki";
+  misses.unit = "per 1k instructions";
+  const Table table = table_of(small_machine({misses, metric_of("another_metric", "1")}),
+                               frame_of({{in_cgroup("/a"), {exact(1), exact(1)}}}));
+  EXPECT_THAT(
+      output::make_text_writer({})->render(table),
+      testing::AllOf(HasSubstr("Cache/ki  another_metric\n"), testing::Not(HasSubstr("per 1k"))));
+  EXPECT_THAT(output::make_text_writer({.columns = 36})->render(table),
+              testing::EndsWith("\n\nCGROUP   another_metric\n"
+                                "/a                    1\n"
+                                "[total]               1\n"));
+}
+
+TEST(Reasons, NameTheirColumnsOnce) {
+  output::Reasons reasons;
+  for (const char* column : {"a", "b", "a", "c", "d", "e", "f"}) reasons.add(column, "no PMU");
+  reasons.add("joules", "no meter");
+  reasons.add("tsc", "tsc is shared");
+  EXPECT_THAT(reasons.lines(), testing::ElementsAre("- a, b, c, d and 2 more: no PMU",
+                                                    "- joules: no meter", "- tsc is shared"));
 }
 
 TEST(TextOutput, ShowsTopDownAsATree) {
@@ -110,7 +135,9 @@ TEST(CsvOutput, HasOneHeaderAndListsItsEstimates) {
 }
 
 TEST(CsvOutput, NamesAreNoFormulas) {
-  EXPECT_EQ(output::csv_field("=1+1"), "'=1+1");
+  for (const std::string name : {"=1+1", "+1", "-1", "@a"}) {
+    EXPECT_EQ(output::csv_field(name), "'" + name);
+  }
   EXPECT_EQ(output::csv_field(" @sum(a,\"b\")"), "\"' @sum(a,\"\"b\"\")\"");
   EXPECT_EQ(output::csv_field("\t-2"), "\\x09-2");
 }

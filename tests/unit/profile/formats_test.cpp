@@ -23,8 +23,15 @@ TEST(ProfileFormats, TheTableRanksByWeightAndCountsRecursionOnce) {
                                " 75.0%   75.0%        3  heavy     app\n"
                                " 16.7%   25.0%        5  light     app\n"
                                "  8.3%    8.3%        1  vfs_read  [kernel]\n"
-                               "and 1 more functions\n\n/batch: 40.0%"));
+                               "and 1 more function\n\n/batch: 40.0%, 1 sample\n"));
   EXPECT_EQ(table.find('\x1b'), std::string::npos);
+}
+
+TEST(ProfileFormats, TheTableFitsTheTerminal) {
+  const std::string table = to_table(test::sample_profile(), 0, 44);
+  EXPECT_THAT(table, HasSubstr("--call-graph"));
+  for (const std::string_view line : split(table, '\n'))
+    EXPECT_LE(display_width(line), 44U) << line;
 }
 
 TEST(ProfileFormats, FoldedHasOneLineAStackWhateverTheNames) {

@@ -72,6 +72,25 @@ TEST_F(Report, RegroupsFiltersAndTakesNewFormulas) {
   EXPECT_THAT(run({file, "--by", "thread"}).err, HasSubstr("Record them with --by thread"));
 }
 
+TEST_F(Report, SaysWhichFilterMatchedNothing) {
+  const std::string file = record("n", {{{app}}, {{db}}});
+  const std::string other = record("m", {{{app}}});
+  for (Words words : {Words{file},
+                      {file, "-I", "1s", "--format", "csv"},
+                      {file, other},
+                      {file, "--format", "html"},
+                      {"--compare", file, file}}) {
+    words.insert(words.end(), {"-G", "shop/wep", "-G", "sql"});
+    const Outcome outcome = run(words);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.err, HasSubstr("matches -G 'shop/wep'. Did you mean shop/web"));
+    EXPECT_THAT(outcome.err, testing::Not(HasSubstr("'sql'")));
+  }
+  EXPECT_THAT(run({file, "-G", "wep"}).err, HasSubstr("Did you mean web?"));
+  EXPECT_THAT(run({file, "-C", "0,7"}).err, HasSubstr("nothing was counted on -C 7\n"));
+  EXPECT_EQ(run({file, "-G", "shop"}).err, "");
+}
+
 TEST_F(Report, KeepsTheViewThatItWasRecordedWith) {
   const std::string file = record("n", {{{app}, {proxy}}}, {.by = Kind::Pod, .intervals = true});
   EXPECT_EQ(rows_where(rows({file}), "kind", "pod").size(), 5U);
@@ -116,6 +135,9 @@ TEST_F(Report, ComparesTwoRangesWithTheLargestChangeFirst) {
   EXPECT_EQ(changes[0]["change_percent"], -50);
   EXPECT_TRUE(row_where(changes, "name", db->name)["before"].is_null());
   EXPECT_EQ(changes.back()["kind"], "total");
+  EXPECT_EQ(
+      rows({"--compare", file, "--from", "+0", "--from", "+5s", "--sort", "name"}).at(0)["name"],
+      db->name);
   EXPECT_THAT(run({"--compare", file}).err, HasSubstr("two recordings, or two time ranges"));
 }
 

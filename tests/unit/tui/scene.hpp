@@ -164,7 +164,8 @@ class SceneFeed : public tui::Feed {
   [[nodiscard]] bool exited(const TableRow& row) const override {
     return gone.contains(row.cgroup);
   }
-  void start_profile(const Schema& /*schema*/, const TableRow& row) override {
+  void start_profile(const Schema& /*schema*/, const TableRow& row,
+                     std::size_t /*columns*/) override {
     if (from_file) throw Error("no stacks", "Go live.");
     profiled = row.cgroup;
   }

@@ -1,12 +1,11 @@
-#include "reference/wording.hpp"
+#include "output/wrap.hpp"
 
 #include <algorithm>
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
-#include "output/json_text.hpp"
 
-namespace bpfpmu::reference {
+namespace bpfpmu::output {
 
 std::vector<std::string> wrap(std::string_view text, std::size_t columns) {
   std::string flat(text);
@@ -28,12 +27,4 @@ std::vector<std::string> wrap(std::string_view text, std::size_t columns) {
   return lines;
 }
 
-std::string json_strings(const std::vector<std::string>& texts) {
-  std::string json = "[";
-  for (const std::string& text : texts) {
-    json += (json.size() > 1 ? "," : "") + output::json_string(text);
-  }
-  return json + ']';
-}
-
-}  // namespace bpfpmu::reference
+}  // namespace bpfpmu::output

@@ -1,4 +1,4 @@
-// Pieces of text that `list` and `explain` share.
+// Running text, for a terminal of a given width.
 #pragma once
 
 #include <cstddef>
@@ -6,11 +6,9 @@
 #include <string_view>
 #include <vector>
 
-namespace bpfpmu::reference {
+namespace bpfpmu::output {
 
 // Printable lines of at most `columns`, broken at white space; a longer word stays whole.
 std::vector<std::string> wrap(std::string_view text, std::size_t columns);
 
-std::string json_strings(const std::vector<std::string>& texts);
-
-}  // namespace bpfpmu::reference
+}  // namespace bpfpmu::output
