@@ -1,12 +1,15 @@
 // bpfpmu pause and bpfpmu resume: have the daemon free its counters, and take them again.
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <memory>
 
 #include "base/error.hpp"
 #include "base/safe_text.hpp"
 #include "cli/command.hpp"
+#include "cli/printer.hpp"
 #include "serve/control.hpp"
+#include "serve/kept_pauses.hpp"
 
 namespace bpfpmu::cli {
 namespace {
@@ -17,13 +20,40 @@ struct OrderOptions {
   bool if_running = false;
 };
 
-int run_order(const OrderOptions& options) {
+void tell_daemons(const OrderOptions& options) {
   const std::size_t daemons =
       serve::send_order(options.folder, options.order,
                         [](const std::string& line) { fmt::print("{}\n", printable(line)); });
-  if (daemons > 0 || options.if_running) return 0;
+  if (daemons > 0 || options.if_running) return;
   throw Error(fmt::format("no 'bpfpmu serve' is running with its socket in {}", options.folder),
               "Give the daemon's --control-dir, or add --if-running if there need be none.");
+}
+
+// The folder changes first. A daemon makes its socket before it reads the folder, so one that is
+// just starting learns of the order in one way or the other.
+int run_pause(const OrderOptions& options) {
+  const int error = serve::keep_pause(options.folder, options.order.tag);
+  try {
+    tell_daemons(options);
+  } catch (const Error&) {
+    if (error == 0) serve::forget_pause(options.folder, options.order.tag);
+    throw;
+  }
+  if (error != 0 && error != EEXIST && error != ENOENT) {
+    print_note(fmt::format("a restart will end this pause, as {} cannot be written: {}",
+                           options.folder, errno_text(error)));
+  }
+  return 0;
+}
+
+int run_resume(const OrderOptions& options) {
+  if (options.order.tag.empty()) {
+    serve::forget_all_pauses(options.folder);
+  } else {
+    serve::forget_pause(options.folder, options.order.tag);
+  }
+  tell_daemons(options);
+  return 0;
 }
 
 Run define_order(Flags& flags, bool pause, const std::string& tag_help) {
@@ -33,10 +63,12 @@ Run define_order(Flags& flags, bool pause, const std::string& tag_help) {
   flags.text("--control-dir", "DIR", options->folder,
              "As given to 'serve' (default /run/bpfpmu). Every daemon there obeys");
   flags.flag("--if-running", options->if_running, "Succeed if there is no daemon");
-  return [options] { return run_order(*options); };
+  return [options] { return options->order.pause ? run_pause(*options) : run_resume(*options); };
 }
 
 Run define_pause(Flags& flags) {
+  flags.footer(
+      "A pause lasts until 'resume' or a reboot, also for a daemon that starts meanwhile.");
   return define_order(flags, true, "Whose pause this is, where several may overlap: a job's id");
 }
 

@@ -18,10 +18,12 @@
 #include "base/text.hpp"
 #include "http/listener.hpp"
 #include "identity/hierarchy.hpp"
+#include "identity/mounts.hpp"
 #include "serve/capabilities.hpp"
 #include "serve/control.hpp"
 #include "serve/exporter.hpp"
 #include "serve/history.hpp"
+#include "serve/kept_pauses.hpp"
 #include "serve/log.hpp"
 
 namespace bpfpmu::serve {
@@ -33,9 +35,7 @@ SeriesOptions with_liveness(const DaemonOptions& options) {
   SeriesOptions series = options.series;
   series.exists = [hierarchy = identity::choose_hierarchy(options.query.cgroups)](
                       const std::string& cgroup, std::uint32_t tid) {
-    if (hierarchy.mount.empty() || !is_within(cgroup, hierarchy.root)) return false;
-    const std::string folder = hierarchy.mount + '/' + cgroup.substr(hierarchy.root.size());
-    return ::access(folder.c_str(), F_OK) == 0 &&
+    return ::access(identity::folder_of(hierarchy, cgroup).c_str(), F_OK) == 0 &&
            (tid == 0 || ::access(fmt::format("/proc/{}", tid).c_str(), F_OK) == 0);
   };
   return series;
@@ -66,13 +66,15 @@ class Daemon {
   Daemon& operator=(const Daemon&) = delete;
   ~Daemon() { stop_counting(); }
 
-  void start_counting() {
-    auto source = std::make_unique<live::Source>(options_.counting);
-    exporter_.begin(source->schema());
-    for (const std::string& note : source->schema()->notes) log_line(note);
-    if (history_) history_->begin(analysis::selected_schema(source->schema(), options_.query));
-    source_ = std::move(source);
-    counter_ = std::thread([this] { count(); });
+  // Counts, unless it starts within these pauses.
+  void start(std::set<std::string> tags) {
+    tags_ = std::move(tags);
+    if (tags_.empty()) return start_counting();
+    // Bad flags are refused now, and not when the last pause ends.
+    const auto planned = std::make_shared<const Schema>(live::plan_for(options_.counting, {}));
+    const analysis::Analyser check(planned, options_.query);
+    if (history_) history_->begin(analysis::selected_schema(planned, options_.query));
+    log_line(state() + " since before this start; 'bpfpmu resume' ends that");
   }
 
   // Throws what ended the counting, if something did.
@@ -89,16 +91,14 @@ class Daemon {
     if (order.pause) {
       tags_.insert(order.tag);
       stop_counting();
+    } else if (order.tag.empty()) {
+      tags_.clear();
     } else {
-      order.tag.empty() ? tags_.clear() : void(tags_.erase(order.tag));
-      if (tags_.empty() && !source_) start_counting();
+      tags_.erase(order.tag);
     }
-    std::string state = source_ ? "counting" : "paused";
-    std::set<std::string> named = tags_;
-    named.erase("");
-    if (!named.empty()) state += fmt::format(" for {}", fmt::join(named, ", "));
-    log_line(state);
-    return state;
+    if (tags_.empty() && !source_) start_counting();
+    log_line(state());
+    return state();
   }
 
   http::Response respond(std::string_view path) {
@@ -117,6 +117,22 @@ class Daemon {
   }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses sight of std::function's storage
 
  private:
+  [[nodiscard]] std::string state() const {
+    if (source_) return "counting";
+    std::set<std::string> named = tags_;
+    named.erase("");
+    return named.empty() ? "paused" : fmt::format("paused for {}", fmt::join(named, ", "));
+  }
+
+  void start_counting() {
+    auto source = std::make_unique<live::Source>(options_.counting);
+    exporter_.begin(source->schema());
+    for (const std::string& note : source->schema()->notes) log_line(note);
+    if (history_) history_->begin(analysis::selected_schema(source->schema(), options_.query));
+    source_ = std::move(source);
+    counter_ = std::thread([this] { count(); });
+  }
+
   void stop_counting() {
     if (!source_) return;
     source_->stop();
@@ -171,11 +187,15 @@ class Daemon {
   std::exception_ptr failure_;
 };
 
-std::unique_ptr<ControlSocket> open_control(const std::string& chosen, const std::string& name) {
+std::string control_folder(const DaemonOptions& options) {
+  return options.control_folder.empty() ? kControlFolder : options.control_folder;
+}
+
+std::unique_ptr<ControlSocket> open_control(const DaemonOptions& options, const std::string& name) {
   try {
-    return std::make_unique<ControlSocket>(chosen.empty() ? kControlFolder : chosen, name);
+    return std::make_unique<ControlSocket>(control_folder(options), name);
   } catch (const Error& error) {
-    if (!chosen.empty()) throw;
+    if (!options.control_folder.empty()) throw;
     log_line(fmt::format("'bpfpmu pause' will not work: {}. {}", error.what(), error.remedy()));
     return nullptr;
   }
@@ -201,14 +221,17 @@ void run_daemon(const DaemonOptions& options, int stop) {
   ::mallopt(M_ARENA_MAX, 1);
 
   http::Listener listener = http::listen_on(options.listen);
-  const auto control = open_control(options.control_folder, listener.address);
+  const auto control = open_control(options, listener.address);
+  // Without a socket, nothing could end a pause.
+  std::set<std::string> pauses;
+  if (control) pauses = kept_pauses(control_folder(options));
   // Before the first counter is opened, so that what works now also works after a pause.
   if (!options.keep_capabilities) {
     drop_capabilities(written_paths(options), counts_tracepoints(options));
   }
 
   Daemon daemon(options, stop);
-  daemon.start_counting();
+  daemon.start(std::move(pauses));
   const http::Server server(std::move(listener.socket), options.limits,
                             [&daemon](std::string_view path) { return daemon.respond(path); });
   log_line(fmt::format("serving http://{}/metrics", listener.address));
