@@ -81,6 +81,20 @@ TEST(Shares, A64fxMeasuresItsCoresAndApportionsTheRest) {
   EXPECT_NEAR(joules_in(rows, cgroups.path("job")), expected, expected * 0.1);
 }
 
+TEST(Shares, AJobGetsThoseOfItsSteps) {
+  REQUIRE_STAND_IN();
+  const StandIn tree = StandIn::sapphire_rapids();
+  const CgroupTree cgroups;
+  const std::string job = "slurmstepd.scope/job_4711";
+  Watch watch(tree.with({"-e", kPackage, "-M", "energy", "--by", "job"}));
+  const double first = burn_in(cgroups, job + "/step_0", 0, 100);
+  const double seconds = first + burn_in(cgroups, job + "/step_1", 1, 150);
+  const JsonRows rows = watch.finish();
+  expect_rows_add_up(rows, kPackage);
+  // A socket has one CPU, and draws 100 W and 10 W.
+  EXPECT_NEAR(joules_in(rows, cgroups.path(job)), 110 * seconds, 110 * seconds * 0.1);
+}
+
 TEST(Shares, ACommandGetsItsShareAndNotTheMeter) {
   REQUIRE_STAND_IN();
   const StandIn tree = StandIn::sandy_bridge_ep();

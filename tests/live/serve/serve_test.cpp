@@ -12,7 +12,9 @@
 #include "base/file.hpp"
 #include "serve/control.hpp"
 #include "serve_support.hpp"
+#include "support/contention.hpp"
 #include "support/json_rows.hpp"
+#include "support/workloads.hpp"
 
 namespace bpfpmu::test {
 namespace {
@@ -86,6 +88,36 @@ TEST(Serve, APauseFreesEveryCounterAndLeavesAGapWithNoSpike) {
   EXPECT_THAT(list_directory(dir.path()), testing::ElementsAre("h"));
   EXPECT_EQ(calls_in_history(dir.path("h"), tree.path("a")), 120);
   EXPECT_THAT(run_bpfpmu({"report", dir.path("h")}).out, HasSubstr("nothing was counted for"));
+}
+
+TEST(Serve, ExportsWaitingAsTheKernelAccountsForIt) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  tree.create("victim");
+  const ServeProcess daemon({"-M", "waiting", "-I", "50ms", "--max-overhead", "off"});
+  const Process hog([] {
+    pin_to_cpu(0);
+    spin_forever();
+  });
+  Process victim([&] {
+    pin_to_cpu(0);
+    tree.enter("victim");
+    const double before = run_delay();
+    burn_cpu(std::chrono::milliseconds(250));
+    print_figure(run_delay() - before);
+    tree.enter("");
+  });
+  const std::string cgroup = tree.path("victim");
+  EXPECT_TRUE(eventually([&] {
+    return daemon.scrape().sum("bpfpmu_metric", {{"metric", "cpus_waiting"}, {"cgroup", cgroup}}) >
+           0.1;
+  }));
+  const double witness = std::stod(victim.wait().out);
+  const auto waited = [&] {
+    return daemon.scrape().sum("bpfpmu_events_total", {{"event", "wait-time"}, {"cgroup", cgroup}});
+  };
+  EXPECT_TRUE(eventually([&] { return waited() > 0.8 * witness; })) << witness;
+  EXPECT_LT(waited(), 1.2 * witness);
 }
 
 TEST(Serve, OnlyItsOwnerCanPauseIt) {

@@ -11,7 +11,10 @@
 #include "base/file.hpp"
 #include "base/safe_text.hpp"
 #include "live/top/tmux.hpp"
+#include "store/writer.hpp"
 #include "support/cgroups.hpp"
+#include "support/exporter_client.hpp"
+#include "support/sample_frames.hpp"
 #include "support/workloads.hpp"
 
 namespace bpfpmu::test {
@@ -261,8 +264,10 @@ TEST_F(Top, ProfilesTheSelectedRow) {
   start_top();
   tmux_->press({"/", "hot", "Enter"});
   ASSERT_TRUE(tmux_->shows_line({">", "hot"}));
+  tmux_->resize(60, 32);
+  ASSERT_TRUE(tmux_->shows("q Quit"));
   tmux_->press({"p"});
-  EXPECT_TRUE(tmux_->shows("top_hot_loop"));
+  EXPECT_TRUE(tmux_->shows_line({"hot_loop", "live_top"}));
 }
 
 TEST_F(Top, FollowsARecordingWithoutCountersAndThenReplaysIt) {
@@ -286,6 +291,40 @@ TEST_F(Top, FollowsARecordingWithoutCountersAndThenReplaysIt) {
   tmux_->press({"Space"});
   EXPECT_TRUE(tmux_->shows(" late "));
   EXPECT_TRUE(tmux_->shows_line({"bpfpmu", "END"}));
+}
+
+TEST_F(Top, FollowsADaemonsHistoryAcrossARestart) {
+  start_in("early", "potter", potter);
+  const Words flags{"--history", tmux_->dir().path("h"), "-I", "200ms", "-G", tree_->path()};
+  std::optional<ServeProcess> daemon(flags);
+  tmux_->enter("$BPFPMU top h");
+  ASSERT_TRUE(tmux_->shows(" early "));
+  EXPECT_TRUE(tmux_->shows("FOLLOWING"));
+  daemon->process().signal(SIGTERM);
+  daemon->process().wait();
+  ASSERT_TRUE(tmux_->shows_line({"bpfpmu", "END"}));
+  start_in("late", "potter", potter);
+  daemon.emplace(flags);
+  EXPECT_TRUE(tmux_->shows(" late "));
+  EXPECT_TRUE(tmux_->shows("FOLLOWING"));
+}
+
+TEST_F(Top, ShowsTheThrottlingInARecording) {
+  {
+    Schema schema = sample_schema({"cpu-clock", "throttled-time"});
+    for (const auto& [name, event] : {std::pair("cpus_used", 0U), {"cpus_throttled", 1U}}) {
+      schema.metrics.push_back(
+          {.name = name, .resolved = "t / 1e9 / duration_time", .inputs = {{"t", event}}});
+    }
+    store::Writer writer(tmux_->dir().path("r"), {});
+    writer.begin(shared(schema));
+    writer.append(sample_frame(0, {{sample_container(1, "capped"), {250'000'000, 730'000'000}}}));
+  }
+  tmux_->enter("$BPFPMU top r --by container");
+  ASSERT_TRUE(tmux_->shows("shop/capped/app"));
+  tmux_->press({"Tab"});
+  EXPECT_TRUE(tmux_->shows_line({"NAME", "cpus_used", "cpus_throttled"}));
+  EXPECT_TRUE(tmux_->shows_line({"shop/capped/app", "0.25", "0.73"}));
 }
 
 TEST_F(Top, ReportsBadInputOnTheShellsOwnScreen) {
