@@ -138,7 +138,7 @@ std::string SpreadWriter::render(const MergedTable& merged) {
     output::Grid grid({Left, Left, Right, Right, Right, Right, Left, Left});
     for (auto& line : spread_lines(merged, style_.limit)) grid.add(std::move(line));
     constexpr std::size_t kLeastName = 12;
-    for (const std::size_t names : {0, 7, 6}) grid.squeeze(names, kLeastName, style_.columns);
+    grid.squeeze(0, kLeastName, style_.columns);
     return sum + '\n' + grid.render();
   }
 
