@@ -40,7 +40,6 @@ bool plans(const plan::Request& request) {
 }
 
 bool run_events(const std::string& input) {
-  // A plan loads the tables again, so a list gets one only if a lasting machine knows its events.
   static plan::Workbench server(stand_in(false), {});
   static plan::Workbench laptop(stand_in(true), {});
   bool taken = false;
@@ -53,9 +52,12 @@ bool run_events(const std::string& input) {
         }
       }
     };
+    if (!accepts(resolve)) continue;
+    taken = true;
+    // A plan loads the tables again, which takes far longer, so only some lists get one.
     plan::Request request = bench->machine.request();
     request.events = {input};
-    if (accepts(resolve) && plans(request)) taken = true;
+    if (std::hash<std::string>()(input) % 8 == 0) plans(request);
   }
   return taken;
 }

@@ -115,7 +115,12 @@ std::optional<Part> apply_rule(const Rule& rule, std::string_view path) {
   const std::size_t length = key_length(rule, stem.substr(stem.rfind('/') + 1));
   if (length == 0) return std::nullopt;
   const std::size_t start = stem.size() - length;
-  if (::fnmatch(rule.before, std::string(stem.substr(0, start)).c_str(), 0) != 0) {
+  // A glob reads the whole path, and would do so for each of its folders. Its plain end comes
+  // first.
+  const std::string_view glob = rule.before;
+  const std::string_view front = stem.substr(0, start);
+  if (!front.ends_with(glob.substr(glob.rfind('*') + 1)) ||
+      ::fnmatch(rule.before, std::string(front).c_str(), 0) != 0) {
     return std::nullopt;
   }
 

@@ -37,7 +37,7 @@ struct ReportLine {
 
 ReportLine parse_report_line(const Line& line) {
   ReportLine parsed{line, {}, {}, {}};
-  for (std::string_view rest = line.text; !trim(rest).empty();) {
+  for (std::string_view rest = trim(line.text); !rest.empty();) {
     const std::string_view number = parsed.label.empty() ? "" : take_value(rest);
     if (!number.empty()) {
       parsed.figures.push_back({number, {}});

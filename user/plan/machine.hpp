@@ -34,7 +34,6 @@ class Machine {
   [[nodiscard]] const std::string& cpu_name() const { return cpu_name_; }
   // Whether sysfs describes the machine that the CPU id belongs to.
   [[nodiscard]] bool is_described() const { return is_described_; }
-  [[nodiscard]] bool assumes_pmus() const { return assumes_pmus_; }
   [[nodiscard]] bool watchdog_on() const;
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 

@@ -184,5 +184,14 @@ TEST(DamagedLines, AnObjectWithoutItsValueGetsANote) {
   EXPECT_THAT(counts.notes, testing::ElementsAre(HasSubstr("Skipped line 3")));
 }
 
+// Going over the blanks once for each word would outlast the test's time limit.
+TEST(DamagedLines, ALongLineOfAReportIsReadOnce) {
+  std::string line;
+  while (line.size() < kMaxLineBytes / 2) line += "a ";
+  line.resize(kMaxLineBytes, ' ');
+  EXPECT_THAT(readings_in("Performance counter data\n" + line + "\nPAPI_TOT_INS 5\n"),
+              testing::ElementsAre("PAPI_TOT_INS=5"));
+}
+
 }  // namespace
 }  // namespace bpfpmu::import
