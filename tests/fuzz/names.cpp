@@ -1,5 +1,7 @@
 // What tenants can write: cgroup paths and the runtimes' files. Also mountinfo, which holds paths.
+#include <algorithm>
 #include <array>
+#include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "base/file.hpp"
@@ -86,7 +88,7 @@ Seeds name_seeds() {
       "/kubepods.slice/kubepods-pod" + uid + ".slice/cri-containerd-" + kId + ".scope/container",
       "/system.slice/kubepods-pod" + uid + ".slice:cri-containerd:" + kId,
       "/system.slice/slurmstepd.scope/job_12/step_0/lxc.payload.web/a\\x2db.service",
-      "36 27 0:32 /a\\040b /sys/fs/cgroup rw shared:9 - cgroup2 none rw\n"
+      "36 27 0:32 /a\\040b /sys/fs/cgroup rw shared:9 - cgroup2 none rw\n",
       "37 27 0:33 / /cpu rw - cgroup cgroup rw,cpu,cpuacct\n"};
 }
 

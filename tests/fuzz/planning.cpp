@@ -1,4 +1,6 @@
 // Event lists, JSON tables and mapfiles, planned for stand-in machines.
+#include <algorithm>
+
 #include "analysis/analyser.hpp"
 #include "catalog/mapfile.hpp"
 #include "catalog/records.hpp"
@@ -12,11 +14,19 @@
 namespace bpfpmu::fuzz {
 namespace {
 
+// Without one, the planner would look at this machine's.
+test::SysfsFiles with_tracefs(test::SysfsFiles files) {
+  files["kernel/tracing/events/enable"] = "0";
+  files["kernel/tracing/events/sched/sched_switch/id"] = "372";
+  return files;
+}
+
 // A server with uncore PMUs and a slots counter, or a hybrid CPU. No table knows its id, which
 // keeps loading short.
 plan::Request stand_in(bool hybrid) {
-  static const test::TempDir server(test::sapphire_rapids_sysfs({.threads = 2, .live = false}));
-  static const test::TempDir laptop(test::alder_lake_sysfs(1, 1, false));
+  static const test::TempDir server(
+      with_tracefs(test::sapphire_rapids_sysfs({.threads = 2, .live = false})));
+  static const test::TempDir laptop(with_tracefs(test::alder_lake_sysfs(1, 1, false)));
   static const test::TempDir tree(
       {{"arch/x86/mapfile.csv", "heading\nTest.*,v1,model,core\n"},
        {"arch/x86/model/events.json",
@@ -42,29 +52,33 @@ bool plans(const plan::Request& request) {
 bool run_events(const std::string& input) {
   static plan::Workbench server(stand_in(false), {});
   static plan::Workbench laptop(stand_in(true), {});
+  // A plan loads the tables again, and seeks near misses. That takes far longer than the rest, so
+  // only some lists get one.
+  const bool with_plan = std::hash<std::string>()(input) % 16 == 0;
   bool taken = false;
   for (plan::Workbench* bench : {&server, &laptop}) {
     plan::Resolver resolver(bench->machine, bench->constants, {});
-    const auto resolve = [&] {
+    bool known = true;
+    const auto find_all = [&] {
       for (const plan::ListItem& item : plan::parse_event_list(input)) {
         for (const std::string& spelling : item.spellings) {
-          resolver.resolve(plan::with_modifiers(spelling, item.modifiers));
+          if (resolver.find(plan::with_modifiers(spelling, item.modifiers)) == nullptr)
+            known = false;
         }
       }
     };
-    if (!accepts(resolve)) continue;
-    taken = true;
-    // A plan loads the tables again, which takes far longer, so only some lists get one.
+    if (!accepts(find_all)) continue;
+    taken = taken || known;
     plan::Request request = bench->machine.request();
     request.events = {input};
-    if (std::hash<std::string>()(input) % 8 == 0) plans(request);
+    if (with_plan) plans(request);
   }
   return taken;
 }
 
 Seeds event_seeds() {
   return {"faults,{cycles,instructions}:u,msr/tsc/",
-          "{cycles}:u,{cycles}:k,cycles",
+          "{cycles}:u,{cycles}:k,cycles,sched:sched_switch",
           "cpu/event=0xa3,umask=4,cmask=4,inv,name='loops'/kD,r1a8",
           "UOPS.ANY/cmask=1,period=9/,uops:any:u,UNC_M.RD",
           "{topdown-retiring,topdown-be-bound,slots}:W",

@@ -2,6 +2,7 @@
 // pass.
 #include <zstd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "analysis/analyser.hpp"
