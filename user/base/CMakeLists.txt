@@ -1,1 +1,1 @@
-bpfpmu_module()
+bpfpmu_module(LINKS ${CMAKE_DL_LIBS})

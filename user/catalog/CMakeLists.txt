@@ -1,7 +1,7 @@
 find_library(SIMDJSON_LIBRARY simdjson REQUIRED)
-find_library(PFM_LIBRARY pfm REQUIRED)
+find_path(PFM_HEADERS perfmon/pfmlib.h REQUIRED)
 
-bpfpmu_module(USES model host LINKS ${SIMDJSON_LIBRARY} ${PFM_LIBRARY} nlohmann_json::nlohmann_json)
+bpfpmu_module(USES model host LINKS ${SIMDJSON_LIBRARY} nlohmann_json::nlohmann_json)
 
 # The program looks for its tables beside itself.
 if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)

@@ -63,11 +63,11 @@ TEST(Install, PackageCountsAndDependsOnItsLibraries) {
 
   const std::string depends = shell(R"(dpkg-deb -f "$1"/*.deb Depends)", {work.path()});
   const std::string owners = shell(R"sh(
-      for library in $(readelf -d "$1" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+      for library in $(grep -aoE 'lib[a-z0-9+]+\.so\.[0-9]+' "$1"); do
         dpkg-query -S "*/$(uname -m)-linux-gnu/$library" | cut -d: -f1
       done)sh",
                                    {work.path("root/usr/bin/bpfpmu")});
-  EXPECT_THAT(owners, HasSubstr("libbpf"));
+  EXPECT_THAT(owners, testing::AllOf(HasSubstr("libbpf"), HasSubstr("libpfm")));
   for (const std::string_view package : split(owners, '\n'))
     EXPECT_THAT(depends, HasSubstr(package));
 }
