@@ -82,7 +82,7 @@ struct mark_page {
 
 // A row is a head, then one lane for each slot's count, then two lanes (enabled, running) for each
 // of the first `timed_slots` slots, then with `clock_lane` one for CLOCK_MONOTONIC. A counter's
-// place in the map is CPU * (slots + 1) + slot.
+// place in the map is CPU * slots + slot.
 struct count_settings {
   __u32 slots;
   __u32 timed_slots;
@@ -103,7 +103,7 @@ enum { ROW_OTHER, ROW_SPILL, ROW_WHOLE_CPU, FIRST_OWNER_ROW };
 // clears the other, so neither side needs a lock or an atomic.
 struct bank {
   __u64 closed_ns;     // CLOCK_MONOTONIC at the flush
-  __u64 all_switches;  // the watch counter at the flush
+  __u64 all_switches;  // the CPU's own count at the flush; 0 if the kernel hides it
   __u64 handovers;     // changes of owner, or samples
   __u64 timed_ns;      // what every TIMING_STRIDE-th handover took
   __u32 owner_rows;    // in use from FIRST_OWNER_ROW on

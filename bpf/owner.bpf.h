@@ -39,6 +39,14 @@ struct {
 // Keeps the compiler from moving a bounds check away from the register that the verifier follows.
 #define KEEP_IN_REGISTER(value) asm volatile("" : "+r"(value))
 
+// Flags for a record that can wait for the end of the interval. Waking the reader costs an
+// interrupt, so that is left until the ring is an eighth full.
+static __always_inline __u64 wake_at_watermark(void* ring) {
+  const __u64 watermark = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 8;
+  return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < watermark ? BPF_RB_NO_WAKEUP
+                                                                : BPF_RB_FORCE_WAKEUP;
+}
+
 #define V1_CGROUP(set, controller) \
   (set)->subsys[bpf_core_enum_value(enum cgroup_subsys_id, controller##_cgrp_id)]->cgroup
 

@@ -198,7 +198,7 @@ static __always_inline void take_sample(void* context, __u64 weight) {
 
   // After an exec, the same addresses mean other code.
   const __u64 program =
-      mix(mix(mix(mix(0, owner.cgroup), owner.pid), owner.start), details(task)->self_exec_id);
+      mix(mix(mix(mix(0, owner.cgroup), owner.pid), owner.start), task->self_exec_id);
   const bool has_user_stack = details(task)->mm && !(details(task)->flags & PF_KTHREAD);
   const bool copies = has_user_stack && settings.copied_chunks != 0;
   if (!copies) {

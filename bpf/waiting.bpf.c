@@ -58,7 +58,6 @@ struct {
   __uint(max_entries, RING_BYTES);
 } records SEC(".maps");
 
-#define RING_AVAILABLE_DATA 0
 #define HAS_QUOTAS bpf_core_field_exists(((struct cfs_rq*)0)->throttle_count)
 // Before Linux 6.6 there is only the load tracker's clock, which runs slow on a CPU that does.
 #define HAS_EXACT_CLOCK bpf_core_field_exists(((struct cfs_rq*)0)->throttled_clock_self_time)
@@ -80,7 +79,7 @@ static __always_inline __u64 elapsed(__u64 from, __u64 to) { return to > from ? 
 static __always_inline void send(struct waiting_cpu* here, struct waiting_record* record) {
   const __u32 grain = owner_settings.grain;
   const __u64 size = __builtin_offsetof(struct waiting_record, head) + 8 * HEAD_WORDS(grain);
-  const bool half_full = bpf_ringbuf_query(&records, RING_AVAILABLE_DATA) > RING_BYTES / 2;
+  const bool half_full = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 2;
   const __u64 flags = half_full ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
   if (bpf_ringbuf_output(&records, record, size, flags) != 0) ++here->lost;
 }

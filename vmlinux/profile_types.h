@@ -6,7 +6,6 @@
 #include "vmlinux.h"
 
 enum { BPF_F_USER_STACK = 1 << 8 };
-enum { BPF_RB_AVAIL_DATA = 0 };
 enum { PF_KTHREAD = 0x00200000 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -30,7 +29,6 @@ struct task_struct___profile {
   unsigned int flags;
   struct mm_struct* mm;
   struct pid* thread_pid;
-  __u64 self_exec_id;
 };
 
 #pragma clang attribute pop

@@ -1,4 +1,4 @@
-// The scheduler's types, as far as bpf/waiting.bpf.c reads them. libbpf ignores what follows "___"
+// The scheduler's types, as far as the BPF programs read them. libbpf ignores what follows "___"
 // in a type's name, which lets this file add fields to the task_struct of vmlinux.h.
 #ifndef BPFPMU_VMLINUX_SCHEDULER_H
 #define BPFPMU_VMLINUX_SCHEDULER_H
@@ -8,6 +8,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct rq {
+  __u64 nr_switches;
   __u64 clock;
   __u64 clock_pelt;
   unsigned long lost_idle_time;

@@ -4,6 +4,8 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -28,6 +30,15 @@ void throw_bpf_error(std::string_view what, int error) {
 
 void route_libbpf_messages() {
   if (std::getenv("BPFPMU_DEBUG") == nullptr) libbpf_set_print(nullptr);
+}
+
+int load_object(bpf_object_skeleton* skeleton) {
+  // libbpf holds two copies of the kernel's BTF for a moment, which is the peak of a run's memory.
+  // What is free should neither add to that peak, nor stay behind.
+  ::malloc_trim(0);
+  const int error = -bpf_object__load_skeleton(skeleton);
+  ::malloc_trim(0);
+  return error;
 }
 
 void DetachLink::operator()(bpf_link* link) const { bpf_link__destroy(link); }
@@ -97,6 +108,9 @@ int Ring::fd() const { return ring_buffer__epoll_fd(ring_); }
 void Ring::drain() {
   taken_ = 0;
   ring_buffer__consume(ring_);
+  // An empty ring leaves the ready list only here. Else the next record would count as a wake-up.
+  epoll_event ready{};
+  ::epoll_wait(fd(), &ready, 1, 0);
 }
 
 }  // namespace bpfpmu::collect

@@ -12,6 +12,7 @@
 
 struct bpf_link;
 struct bpf_map;
+struct bpf_object_skeleton;
 struct bpf_program;
 struct ring_buffer;
 
@@ -35,6 +36,9 @@ Skeleton<Generated> open_skeleton() {
   if (!skeleton) throw_bpf_error("open the BPF programs", errno);
   return skeleton;
 }
+
+// Gives 0 or an errno.
+int load_object(bpf_object_skeleton* skeleton);
 
 struct DetachLink {
   void operator()(bpf_link* link) const;

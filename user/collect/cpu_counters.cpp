@@ -1,6 +1,5 @@
 #include "collect/cpu_counters.hpp"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <cerrno>
@@ -20,7 +19,7 @@ CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample,
                          const std::vector<std::uint64_t>& periods)
     : tables_(&tables),
       cpu_(cpu),
-      events_(tables.layout().size() + 1),
+      events_(tables.layout().size()),
       samplers_(tables.layout().size()),
       states_(tables.layout().size()),
       last_(tables.layout().size()) {
@@ -34,7 +33,6 @@ CpuCounters::CpuCounters(KernelTables& tables, int cpu, bool may_sample,
     if (error != 0 && tables.resync(cpu)) throw_open_error(layout.slots[slot].name, cpu, error);
   }
   if (!online_) return;
-  if (may_sample) events_.back() = open_watch_counter();
   for (std::uint32_t slot = 0; slot < events_.size(); ++slot) {
     if (events_[slot]) tables.set_counter(slot, cpu, events_[slot].get());
   }
@@ -46,20 +44,6 @@ CpuCounters::~CpuCounters() {
   for (std::uint32_t slot = 0; slot < events_.size(); ++slot) {
     if (events_[slot]) tables_->release_counter(slot, cpu_);
   }
-}
-
-// Every counter of switches adds to each switch, so one that is there anyway serves twice.
-Fd CpuCounters::open_watch_counter() const {
-  constexpr Encoding kSwitches{.type = PERF_TYPE_SOFTWARE,
-                               .config = PERF_COUNT_SW_CONTEXT_SWITCHES};
-  const std::vector<Slot>& slots = tables_->layout().slots;
-  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
-    if (events_[slot] && !slots[slot].may_multiplex && slots[slot].on_cpu[cpu_] == kSwitches) {
-      reserve_descriptors(1);
-      return Fd(::fcntl(events_[slot].get(), F_DUPFD_CLOEXEC, 0));
-    }
-  }
-  return open_event(kSwitches, cpu_);
 }
 
 // Without `periods`, the group can only count.

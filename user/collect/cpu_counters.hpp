@@ -41,13 +41,12 @@ class CpuCounters {
   void set_periods(const std::vector<std::uint64_t>& periods);
 
  private:
-  [[nodiscard]] Fd open_watch_counter() const;
   int open_group(std::uint32_t leader, const std::vector<std::uint64_t>* periods);
 
   KernelTables* tables_;
   int cpu_;
   bool online_ = true;
-  std::vector<Fd> events_;  // by slot, and then the watch counter
+  std::vector<Fd> events_;  // by slot
   std::vector<Link> samplers_;
   std::vector<SlotState> states_;
   std::vector<Reading> last_;

@@ -15,7 +15,7 @@ namespace bpfpmu::collect {
 struct CpuLoad {
   bool sampled = false;
   std::uint64_t elapsed_ns = 0;
-  std::uint64_t switches = 0;         // all of them; 0 if they are not watched
+  std::uint64_t switches = 0;         // all of them; 0 if the kernel hides them
   std::uint64_t handovers = 0;        // at which counters were read; in the sampled mode, samples
   std::uint64_t timed_ns = 0;         // see struct bank
   std::vector<std::uint64_t> totals;  // by slot

@@ -69,7 +69,7 @@ int KernelTables::load(Owners& owners, bool may_sample) {
       maps.banks, static_cast<std::uint32_t>(kHeaderBytes + (settings.bank_rows * row_bytes)));
   bpf_map__set_max_entries(maps.banks, static_cast<std::uint32_t>(2 * cpus_.size()));
   bpf_map__set_max_entries(maps.counters,
-                           static_cast<std::uint32_t>((settings.slots + 1) * open_.size()));
+                           static_cast<std::uint32_t>(std::max(settings.slots, 1U) * open_.size()));
   bpf_map__set_max_entries(maps.spill, kSpillBytes);
 
   const auto& programs = skeleton_->progs;
@@ -81,11 +81,11 @@ int KernelTables::load(Owners& owners, bool may_sample) {
   bpf_program__set_autoload(programs.switch_tasks, !by_cgroup_alone);
   bpf_program__set_autoload(programs.after_exec, owners.targets().own_children);
   bpf_program__set_autoload(programs.sample, may_sample);
-  return -count_bpf::load(skeleton_.get());
+  return load_object(skeleton_->skeleton);
 }
 
 std::uint32_t KernelTables::counter_key(std::uint32_t slot, int cpu) const {
-  return (static_cast<std::uint32_t>(cpu) * (layout_.size() + 1)) + slot;
+  return (static_cast<std::uint32_t>(cpu) * layout_.size()) + slot;
 }
 
 void KernelTables::set_counter(std::uint32_t slot, int cpu, int fd) {
@@ -163,7 +163,7 @@ void KernelTables::take_spilled(std::span<const std::byte> record) {
   }
   Spilled& table = spilled_[static_cast<std::uint32_t>(*words)];
   const std::uint64_t* row = words + 1;
-  std::array<std::uint64_t, 3> owner{};
+  OwnerWords owner{};
   std::copy_n(row, std::min<std::size_t>(owner.size(), layout_.head_words), owner.begin());
   const auto [found, added] = table.offsets.try_emplace(owner, table.words.size());
   if (added) table.words.resize(table.words.size() + layout_.row_words());

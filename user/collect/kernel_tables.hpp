@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -34,7 +33,6 @@ class KernelTables {
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
 
-  // The slot after the layout's last is the watch counter.
   void set_counter(std::uint32_t slot, int cpu, int fd);
   // The map holds a reference of its own, so closing a descriptor does not stop its counter.
   void release_counter(std::uint32_t slot, int cpu);
@@ -57,8 +55,14 @@ class KernelTables {
   void drain_spill();
 
  private:
+  using OwnerWords = std::array<std::uint64_t, 3>;
+  struct OwnerHash {
+    std::size_t operator()(const OwnerWords& words) const noexcept {
+      return words[0] + (31 * (words[1] + words[2]));
+    }
+  };
   struct Spilled {
-    std::map<std::array<std::uint64_t, 3>, std::size_t> offsets;  // by owner, into `words`
+    std::unordered_map<OwnerWords, std::size_t, OwnerHash> offsets;  // into `words`
     std::vector<std::uint64_t> words;
   };
 

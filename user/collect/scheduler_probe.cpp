@@ -146,8 +146,8 @@ class SchedulerProbe : public Probe {
     bpf_map__set_max_entries(maps.tasks, 8192 + (384 * cpus));
     bpf_map__set_max_entries(maps.charged_clocks, 1024 + (192 * cpus));
     bpf_map__set_max_entries(maps.quota_groups, 4096 + (128 * cpus));
-    if (const int error = waiting_bpf::load(skeleton_.get()); error != 0) {
-      throw_bpf_error("load the BPF programs that time waiting", -error);
+    if (const int error = load_object(skeleton_->skeleton); error != 0) {
+      throw_bpf_error("load the BPF programs that time waiting", error);
     }
   }
 

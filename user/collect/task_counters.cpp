@@ -87,7 +87,7 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
   const bank& header = *closed.header;
   CpuLoad load{.sampled = mode_ == MODE_SAMPLED,
                .elapsed_ns = offline ? 0 : header.closed_ns - cpu.since_ns,
-               .switches = offline || !cap_.may_sample() ? 0 : header.all_switches - cpu.switches,
+               .switches = offline ? 0 : header.all_switches - cpu.switches,
                .handovers = header.handovers,
                .timed_ns = header.timed_ns};
   cpu.since_ns = header.closed_ns;
@@ -100,8 +100,9 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
       .states = cpu.counters->states(),
       .cpu = cpu.number,
       .place = schema_->place_of_cpu.at(cpu.number),
-      .short_slices = static_cast<double>(load.switches) >
-                      kShortSliceRate * static_cast<double>(load.elapsed_ns) / 1e9};
+      .short_slices = header.all_switches == 0 ||
+                      static_cast<double>(load.switches) >
+                          kShortSliceRate * static_cast<double>(load.elapsed_ns) / 1e9};
   (load.sampled ? decode_sampled : decode_exact)(interval, *owners_, builder);
   for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
     load.totals.push_back(interval.total(slot, load.sampled));

@@ -40,7 +40,7 @@ class TaskCounters {
     int number = 0;
     std::unique_ptr<CpuCounters> counters;  // null while it is offline
     std::uint64_t since_ns = 0;
-    std::uint64_t switches = 0;  // the watch counter at that time
+    std::uint64_t switches = 0;  // the CPU's count of them at that time
   };
 
   void open(Cpu& cpu);

@@ -1,54 +1,19 @@
 // The instructions that bpfpmu adds to a context switch, beside two reference hooks in the same
 // boot. The emulator counts them exactly, so no noise of the host comes into this.
-#include <bpf/bpf.h>
 #include <fmt/core.h>
 #include <linux/perf_event.h>
 #include <sched.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "support/cgroups.hpp"
+#include "support/reference_hook.hpp"
 #include "support/watch.hpp"
 
 namespace bpfpmu::test {
 namespace {
-
-// A sched_switch hook that reads so many instruction counters and does nothing with them: the least
-// that any tool must do.
-class ReferenceHook {
- public:
-  explicit ReferenceHook(int reads)
-      : map_(bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, nullptr, 4, 4, 8, nullptr)) {
-    std::vector<bpf_insn> code;
-    for (int key = 0; key < reads; ++key) {
-      perf_event_attr attr{
-          .type = PERF_TYPE_HARDWARE, .size = sizeof attr, .config = PERF_COUNT_HW_INSTRUCTIONS};
-      const int fd =
-          events_
-              .emplace_back(static_cast<int>(::syscall(SYS_perf_event_open, &attr, -1, 0, -1, 0)))
-              .get();
-      EXPECT_EQ(bpf_map_update_elem(map_.get(), &key, &fd, BPF_ANY), 0);
-      code.push_back(
-          {.code = BPF_LD | BPF_DW, .dst_reg = 1, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map_.get()});
-      code.push_back({});
-      code.push_back({.code = BPF_ALU64 | BPF_MOV, .dst_reg = 2, .imm = key});
-      code.push_back({.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_perf_event_read});
-    }
-    code.push_back({.code = BPF_ALU64 | BPF_MOV});
-    code.push_back({.code = BPF_JMP | BPF_EXIT});
-    const Fd program(bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, nullptr, "GPL", code.data(),
-                                   code.size(), nullptr));
-    link_ = Fd(bpf_raw_tracepoint_open("sched_switch", program.get()));
-    EXPECT_TRUE(link_);
-  }
-
- private:
-  Fd map_;
-  std::vector<Fd> events_;
-  Fd link_;
-};
 
 void run_first_in(const CgroupTree& tree, const std::string& cgroup) {
   tree.enter(cgroup);
@@ -91,9 +56,20 @@ TEST(Instructions, AddedToASwitch) {
   std::fflush(stdout);
   const double bare_within = instructions_a_switch(tree, "a");
   const double bare_across = instructions_a_switch(tree, "b");
-  const auto with_reference = [&](int reads, const std::string& cgroup) {
-    const ReferenceHook hook(reads);
-    return instructions_a_switch(tree, cgroup);
+  const std::vector<perf_event_attr> events{
+      {.config = PERF_COUNT_HW_CPU_CYCLES},
+      {.config = PERF_COUNT_HW_INSTRUCTIONS},
+      {.config = PERF_COUNT_HW_CPU_CYCLES, .exclude_kernel = 1},
+      {.config = PERF_COUNT_HW_INSTRUCTIONS, .exclude_kernel = 1}};
+  // A hook's length moves by a few instructions with the addresses of each load.
+  const auto with_reference = [&](std::size_t reads, const std::string& cgroup) {
+    constexpr int kLoads = 7;
+    double sum = 0;
+    for (int load = 0; load < kLoads; ++load) {
+      const ReferenceHook hook(events, 0, reads);
+      sum += instructions_a_switch(tree, cgroup);
+    }
+    return std::round(sum / kLoads);
   };
   const double empty = with_reference(0, "a") - bare_within;
   const double reads_alone = with_reference(4, "b") - bare_across;
@@ -105,11 +81,9 @@ TEST(Instructions, AddedToASwitch) {
 
   fmt::print("empty hook {}, four bare reads {}, bpfpmu within a cgroup {}, across cgroups {}\n",
              empty, reads_alone, within, across);
-  // The references move by a few instructions with the addresses of each boot. Beside bare reads of
-  // 1,058, the first is 30 more than an empty hook. The second holds the figure of
-  // docs/overhead.md, with room for that movement.
+  // Beside bare reads of 1,058 instructions, these are 30 more than an empty hook, and 1,375.
   EXPECT_LE((within - empty) / reads_alone, 30.0 / 1058);
-  EXPECT_LE(across / reads_alone, 1410.0 / 1058);
+  EXPECT_LE(across / reads_alone, 1375.0 / 1058);
 }
 
 }  // namespace
