@@ -1,6 +1,7 @@
 // --format json: one object a line, one line a row and interval.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/safe_text.hpp"
@@ -11,6 +12,20 @@
 
 namespace bpfpmu::output {
 namespace {
+
+void append_string(std::string& out, std::string_view text) {
+  out += '"';
+  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, plain)) {
+    out += text;
+  } else {
+    for (const char c : printable(text)) {
+      if (c == '"' || c == '\\') out += '\\';
+      out += c;
+    }
+  }
+  out += '"';
+}
 
 // Builds one object, and closes it when it goes out of scope.
 class JsonObject {
@@ -23,9 +38,10 @@ class JsonObject {
   // Gives the text that the member's value is to be appended to.
   std::string& member(std::string_view key) {
     if (out_.back() != '{') out_ += ',';
-    return (out_ += json_string(key)) += ':';
+    append_string(out_, key);
+    return out_ += ':';
   }
-  void text(std::string_view key, std::string_view value) { member(key) += json_string(value); }
+  void text(std::string_view key, std::string_view value) { append_string(member(key), value); }
   void number(std::string_view key, double value) { member(key) += json_number(value); }
   void integer(std::string_view key, std::uint64_t value) { member(key) += std::to_string(value); }
   void null(std::string_view key) { member(key) += "null"; }
@@ -109,10 +125,10 @@ void write_health(std::string& out, const Health& health) {
 }
 
 void write_row(std::string& out, const Table& table, const TableRow& row,
-               const std::vector<std::uint32_t>& shown) {
+               const std::vector<std::uint32_t>& shown, const std::string& time) {
   const Schema& schema = *table.schema;
   JsonObject object(out);
-  table.end_ns != 0 ? object.text("time", format_utc(table.end_ns)) : object.null("time");
+  table.end_ns != 0 ? object.text("time", time) : object.null("time");
   table.duration_ns > 0 ? object.number("seconds", static_cast<double>(table.duration_ns) / 1e9)
                         : object.null("seconds");
   write_identity(object, table, row);
@@ -143,24 +159,28 @@ class JsonWriter : public Writer {
  public:
   std::string render(const Table& table) override {
     const std::vector<std::uint32_t> shown = distinct_events(*table.schema, false);
+    const std::string time = format_utc(table.end_ns);
     std::string out;
+    // Growing to megabytes by doubling would touch twice the pages.
+    out.reserve(row_bytes_ * table.rows.size());
     for (const TableRow& row : table.rows) {
-      write_row(out, table, row, shown);
+      write_row(out, table, row, shown, time);
       out += '\n';
     }
+    row_bytes_ = out.size() * 9 / 8 / std::max<std::size_t>(table.rows.size(), 1);
     return out;
   }
+
+ private:
+  std::size_t row_bytes_ = 0;  // as in the last table, with some to spare
 };
 
 }  // namespace
 
 std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : printable(text)) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c;
-  }
-  return quoted += '"';
+  std::string quoted;
+  append_string(quoted, text);
+  return quoted;
 }
 
 std::string json_number(double number) {
