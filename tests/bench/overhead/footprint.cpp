@@ -56,7 +56,7 @@ Spread interval_milliseconds(const test::CgroupTree& tree, int active) {
   });
   test::eventually([&] { return !sleepers.out().empty(); }, std::chrono::minutes(2));
   test::Process stat(test::bpfpmu_command(
-      {"stat", "-e", event_list(4), "-I", "1s", "-d", "7s", "--format", "json"}));
+      {"stat", "-e", event_list(first_events(4)), "-I", "1s", "-d", "7s", "--format", "json"}));
   const std::string out = stat.wait().out;
   std::vector<double> costs;
   for (const std::string_view line : split(out, '\n')) {
@@ -89,7 +89,7 @@ void start_and_exit() {
   const test::CgroupTree tree;
   for (const int cgroups : {1000, 5000}) {
     make_cgroups(tree, cgroups);
-    const std::vector<Tool> tools = rivals(tree, 4);
+    const std::vector<Tool> tools = rivals(tree, first_events(4));
     Footprint theirs;
     Footprint ours;
     for (int round = 0; round < 11; ++round) {
@@ -120,7 +120,7 @@ void interval_cost() {
 
 void kernel_memory() {
   const auto kilobytes = [](const test::Words& more) {
-    const Counting counting(bpfpmu_tool("bpfpmu", 8, more));
+    const Counting counting(bpfpmu_tool("bpfpmu", first_events(8), more));
     return map_kilobytes(counting.pid());
   };
   const double one = kilobytes({"-C", "0"});

@@ -1,6 +1,8 @@
 // The sections of the overhead benchmark, and what they share.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -8,6 +10,7 @@
 
 #include "support/cgroups.hpp"
 #include "support/process.hpp"
+#include "support/reference_hook.hpp"
 
 namespace bpfpmu::bench {
 
@@ -23,20 +26,26 @@ void capped_cost();
 // Workloads run on the last CPU, and tools on the first.
 int last_cpu();
 
-// The first 1, 4 or 8 of a list in which each needs a read of its own.
-std::string event_list(std::size_t count);
+// Software events, each of which needs a read of its own.
+using Events = std::vector<std::pair<std::string, perf_sw_ids>>;
+// The first 1, 4 or 8 of one list.
+Events first_events(std::size_t count);
+std::string event_list(const Events& events);
 
 // Makes the cgroups "0", "1" and so on, up to `count`.
 void make_cgroups(const test::CgroupTree& tree, int count);
 
 struct Tool {
   std::string name;
-  test::Words words;  // a command can follow them; empty for no tool at all
+  test::Words words;  // a command can follow them
+  // With no words, it is a test::ReferenceHook that counts these, and reads so many of them.
+  Events events;
+  std::size_t reads = 0;
 };
 
 // "perf", "bperf" (perf with --bpf-counters) and "bpfpmu", each counting every cgroup of the tree.
-std::vector<Tool> rivals(const test::CgroupTree& tree, std::size_t events);
-Tool bpfpmu_tool(const std::string& name, std::size_t events, const test::Words& more = {});
+std::vector<Tool> rivals(const test::CgroupTree& tree, const Events& events);
+Tool bpfpmu_tool(const std::string& name, const Events& events, const test::Words& more = {});
 
 // A tool that counts for as long as this exists. Throws if it does not start.
 class Counting {
@@ -51,6 +60,7 @@ class Counting {
  private:
   std::unique_ptr<test::Process> process_;
   pid_t command_ = 0;
+  std::unique_ptr<test::ReferenceHook> hook_;
 };
 
 struct Spread {
@@ -62,14 +72,16 @@ struct Spread {
   [[nodiscard]] std::string text(int decimals = 0) const;
 };
 
-// Runs `measure` bare and under each tool in turn, so many rounds. Prints what each tool adds, and
-// the ratio of that to what bperf adds.
-void compare(const std::string& title, const std::vector<Tool>& tools, int rounds,
-             const std::function<double()>& measure);
+// A few milliseconds of work. It gives the nanoseconds of one operation.
+using Batch = std::function<double()>;
 
-// Runs `measure` in a child on the last CPU, in this cgroup, and gives its figure.
-double measure_in(const test::CgroupTree& tree, const std::string& cgroup,
-                  const std::function<double()>& measure);
+// Times batches under each tool in turn, each time between two bare runs, so many rounds. Prints
+// what each tool adds, and the ratio of that to what bperf adds.
+void compare(const std::string& title, const std::vector<Tool>& tools, int rounds,
+             const Batch& batch, int batches);
+
+// Runs `body` in a child on the last CPU, in the cgroup "0", and prints what that prints.
+void run_pinned(const test::CgroupTree& tree, const std::function<void()>& body);
 
 // A partner process that answers on a pipe, on the caller's CPU.
 class Rally {

@@ -22,29 +22,59 @@ std::string reference_perf() {
   return std::string(trim(built.out));
 }
 
+// Nanoseconds to write and read a pipe with no switch, to which no tool adds anything.
+double yardstick() {
+  static const std::array<int, 2> kEnds = [] {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
+    return ends;
+  }();
+  constexpr int kTurns = 100;
+  char ball = 0;
+  const std::int64_t start = monotonic_ns();
+  for (int i = 0; i < kTurns; ++i) {
+    if (::write(kEnds[1], &ball, 1) != 1 || ::read(kEnds[0], &ball, 1) != 1) {
+      throw std::runtime_error("the pipe broke");
+    }
+  }
+  return static_cast<double>(monotonic_ns() - start) / kTurns;
+}
+
 }  // namespace
 
 int last_cpu() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1; }
 
-std::string event_list(std::size_t count) {
-  constexpr std::array kEvents{"cpu-clock",        "task-clock",      "page-faults",
-                               "context-switches", "cpu-migrations",  "minor-faults",
-                               "major-faults",     "alignment-faults"};
-  return fmt::format("{}", fmt::join(kEvents.begin(), kEvents.begin() + count, ","));
+Events first_events(std::size_t count) {
+  Events events{{"cpu-clock", PERF_COUNT_SW_CPU_CLOCK},
+                {"task-clock", PERF_COUNT_SW_TASK_CLOCK},
+                {"page-faults", PERF_COUNT_SW_PAGE_FAULTS},
+                {"context-switches", PERF_COUNT_SW_CONTEXT_SWITCHES},
+                {"cpu-migrations", PERF_COUNT_SW_CPU_MIGRATIONS},
+                {"minor-faults", PERF_COUNT_SW_PAGE_FAULTS_MIN},
+                {"major-faults", PERF_COUNT_SW_PAGE_FAULTS_MAJ},
+                {"alignment-faults", PERF_COUNT_SW_ALIGNMENT_FAULTS}};
+  events.resize(count);
+  return events;
+}
+
+std::string event_list(const Events& events) {
+  std::string list;
+  for (const auto& [name, config] : events) list += (list.empty() ? "" : ",") + name;
+  return list;
 }
 
 void make_cgroups(const test::CgroupTree& tree, int count) {
   for (int i = 0; i < count; ++i) tree.create(std::to_string(i));
 }
 
-Tool bpfpmu_tool(const std::string& name, std::size_t events, const test::Words& more) {
+Tool bpfpmu_tool(const std::string& name, const Events& events, const test::Words& more) {
   Tool tool{name,
             test::bpfpmu_command({"stat", "-a", "-e", event_list(events), "-o", "/dev/null"})};
   tool.words.insert(tool.words.end(), more.begin(), more.end());
   return tool;
 }
 
-std::vector<Tool> rivals(const test::CgroupTree& tree, std::size_t events) {
+std::vector<Tool> rivals(const test::CgroupTree& tree, const Events& events) {
   const Tool perf{"perf",
                   {reference_perf(), "stat", "-a", "-e", event_list(events), "-o", "/dev/null",
                    "--for-each-cgroup", "^" + tree.path().substr(1) + "/.*"}};
@@ -55,7 +85,14 @@ std::vector<Tool> rivals(const test::CgroupTree& tree, std::size_t events) {
 
 // Every tool counts by the time that its command runs.
 Counting::Counting(const Tool& tool) {
-  if (tool.words.empty()) return;
+  if (tool.words.empty()) {
+    std::vector<perf_event_attr> events;
+    for (const auto& [name, config] : tool.events) {
+      events.push_back({.type = PERF_TYPE_SOFTWARE, .config = config});
+    }
+    hook_ = std::make_unique<test::ReferenceHook>(events, last_cpu(), tool.reads);
+    return;
+  }
   test::Words words = tool.words;
   words.insert(words.end(), {"--", "sh", "-c", "echo $$; exec sleep 3600"});
   process_ = std::make_unique<test::Process>(words, [] { test::pin_to_cpu(0); });
@@ -84,43 +121,59 @@ std::string Spread::text(int decimals) const {
 }
 
 void compare(const std::string& title, const std::vector<Tool>& tools, int rounds,
-             const std::function<double()>& measure) {
-  std::vector<double> bare;
-  std::vector<std::vector<double>> figures(tools.size());
+             const Batch& batch, int batches) {
+  // A virtual CPU's speed wanders by more than the tools add. So each batch is taken in units of
+  // the yardstick that follows it, and all go back to nanoseconds by the median yardstick.
+  std::vector<double> yardsticks;
+  const auto measure = [&] {
+    std::vector<double> figures;
+    for (int i = 0; i < batches; ++i) {
+      const double took = batch();
+      figures.push_back(took / yardsticks.emplace_back(yardstick()));
+    }
+    return Spread(figures).median;
+  };
+  std::vector<double> bare{measure()};
+  std::vector<std::vector<double>> added(tools.size());
   for (int round = 0; round < rounds; ++round) {
-    bare.push_back(measure());
-    for (std::size_t turn = 0; turn < tools.size(); ++turn) {
-      const std::size_t i = (turn + static_cast<std::size_t>(round)) % tools.size();
-      const Counting counting(tools[i]);
-      figures[i].push_back(measure());
+    for (std::size_t i = 0; i < tools.size(); ++i) {
+      const double before = bare.back();
+      double counted = 0;
+      {
+        const Counting counting(tools[i]);
+        counted = measure();
+      }
+      added[i].push_back(counted - ((before + bare.emplace_back(measure())) / 2));
     }
   }
-  const Spread base(bare);
+
+  const double unit = Spread(yardsticks).median;
+  const auto in_ns = [&](std::vector<double> figures) {
+    for (double& figure : figures) figure *= unit;
+    return Spread(figures);
+  };
+  const Spread base = in_ns(bare);
   fmt::print("\n{}: bare {}\n", title, base.text());
-  double bperf = 0;
+  const auto rival = std::ranges::find(tools, "bperf", &Tool::name);
+  const Spread bperf = in_ns(added.at(static_cast<std::size_t>(rival - tools.begin())));
+  // A ratio to what is itself lost in the noise means nothing.
+  const bool clear = bperf.median > 2 * (bperf.high - bperf.low);
   for (std::size_t i = 0; i < tools.size(); ++i) {
-    for (double& figure : figures[i]) figure -= base.median;
-    if (tools[i].name == "bperf") bperf = Spread(figures[i]).median;
-  }
-  for (std::size_t i = 0; i < tools.size(); ++i) {
-    const Spread added(figures[i]);
-    // A ratio to what is itself lost in the noise means nothing.
-    const bool clear = bperf > 2 * (base.high - base.low);
-    fmt::print("  {:<20} adds {:<26} {:5.1f}%  {}\n", tools[i].name, added.text(),
-               100 * added.median / base.median,
-               clear ? fmt::format("{:.2f} x bperf", added.median / bperf) : "");
+    const Spread cost = in_ns(added[i]);
+    fmt::print("  {:<20} adds {:<26} {:5.1f}%  {}\n", tools[i].name, cost.text(),
+               100 * cost.median / base.median,
+               clear ? fmt::format("{:.2f} x bperf", cost.median / bperf.median) : "");
   }
 }
 
-double measure_in(const test::CgroupTree& tree, const std::string& cgroup,
-                  const std::function<double()>& measure) {
+void run_pinned(const test::CgroupTree& tree, const std::function<void()>& body) {
   const test::Outcome outcome = test::Process([&] {
-                                  tree.enter(cgroup);
+                                  tree.enter("0");
                                   test::pin_to_cpu(last_cpu());
-                                  fmt::print("{}", measure());
+                                  body();
                                 }).wait();
   if (outcome.status != 0) throw std::runtime_error(outcome.err);
-  return std::stod(outcome.out);
+  fmt::print("{}", outcome.out);
 }
 
 Rally::Rally(const test::CgroupTree& tree, const std::string& partners_cgroup) {
