@@ -55,16 +55,23 @@ SortKey find_sort(const Schema& schema, const Query& query) {
 
 int rank(Kind kind) { return kind == Kind::Other ? 1 : kind == Kind::Idle ? 2 : 0; }
 
-// Missing values come last in either direction.
-bool comes_before(const TableRow& a, const TableRow& b, const SortKey& key, bool reverse) {
-  if (rank(a.kind) != rank(b.kind)) return rank(a.kind) < rank(b.kind);
-  if (const Value* first = key.of(a)) {
-    const Value* second = key.of(b);
-    if (first->known() != second->known()) return first->known();
-    if (first->known() && first->number != second->number) {
-      return (first->number > second->number) != reverse;
-    }
-  }
+// What decides most comparisons, kept apart from the rows so that a sort stays in the cache.
+struct Standing {
+  int rank = 0;
+  bool missing = false;  // last in either direction
+  double number = 0;     // the lowest comes first
+
+  auto operator<=>(const Standing&) const = default;
+};
+
+Standing standing_of(const TableRow& row, const SortKey& key, bool reverse) {
+  const Value* value = key.of(row);
+  if (value == nullptr) return {rank(row.kind)};
+  if (!value->known()) return {rank(row.kind), true};
+  return {rank(row.kind), false, reverse ? value->number : -value->number};
+}
+
+bool breaks_tie(const TableRow& a, const TableRow& b, bool reverse) {
   const int order = ::strverscmp(a.name.c_str(), b.name.c_str());
   if (order != 0) return (order < 0) != reverse;
   if (a.task && b.task)
@@ -99,13 +106,17 @@ Table Analyser::table(const Frame& frame) const {
   // The total stands in as the parent of the rows that have none.
   const std::size_t total = groups.size() - 1;
   std::vector<std::vector<std::size_t>> children(groups.size());
-  for (std::size_t i = 0; i < total; ++i) children[groups[i].parent.value_or(total)].push_back(i);
+  std::vector<Standing> standings(total);
+  const Query& query = prepared.query;
+  for (std::size_t i = 0; i < total; ++i) {
+    children[groups[i].parent.value_or(total)].push_back(i);
+    const TableRow& row = groups[i].row;
+    standings[i] = standing_of(row, query.sorted ? prepared.sort : SortKey{}, query.reverse);
+  }
   for (std::vector<std::size_t>& siblings : children) {
     std::ranges::sort(siblings, [&](std::size_t a, std::size_t b) {
-      if (!prepared.query.sorted) {
-        return std::pair(rank(groups[a].row.kind), a) < std::pair(rank(groups[b].row.kind), b);
-      }
-      return comes_before(groups[a].row, groups[b].row, prepared.sort, prepared.query.reverse);
+      if (standings[a] != standings[b]) return standings[a] < standings[b];
+      return query.sorted ? breaks_tie(groups[a].row, groups[b].row, query.reverse) : a < b;
     });
   }
 

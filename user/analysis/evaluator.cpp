@@ -68,7 +68,8 @@ bool counted_nothing(const Group& group, const Event& event, std::uint32_t index
   return with_idle ? group.row.kind == Kind::Total : group.idle[index].enabled > 0;
 }
 
-bool can_sample(const Event& event) {
+// A stretch in which nothing at all was sampled has no row to say so.
+bool may_sample(const Event& event) {
   return std::ranges::none_of(event.counters, [](const Counter& counter) {
     return counter.encoding.type == PERF_TYPE_TRACEPOINT || counter.pmu == "msr";
   });
@@ -100,10 +101,13 @@ Evaluator::Evaluator(const Schema& schema, const std::vector<BoundMetric>& metri
       sampled_(frame.health.sampled_ns > 0),
       unowned_(frame.width) {
   if (frame.duration_ns > 0) seconds_ = static_cast<double>(frame.duration_ns) / 1e9;
-  for (std::size_t row = 0; sampled_ && row < frame.rows.size(); ++row) {
-    if (frame.rows[row].owner != Owner::Other) continue;
+  if (!sampled_) return;
+  for (const Event& event : schema.events) samples_.push_back(may_sample(event));
+  for (std::size_t row = 0; row < frame.rows.size(); ++row) {
     for (std::size_t event = 0; event < frame.width; ++event) {
-      unowned_[event] += frame.cells_of(row)[event].scaled;
+      const Cell& cell = frame.cells_of(row)[event];
+      if (frame.rows[row].owner == Owner::Other) unowned_[event] += cell.scaled;
+      if ((cell.flags & Cell::kCannotSample) != 0) samples_[event] = false;
     }
   }
 }
@@ -139,7 +143,7 @@ Evaluator::Reading Evaluator::read(const Group& group, std::uint32_t index, bool
   const bool by_samples = sampled_ && !everyone && group.row.kind != Kind::Other &&
                           event.source == Source::Perf && !event.shared();
   // Even a row with no sample, and so with no cell of those stretches, may have run in them.
-  if (by_samples) cell.flags |= can_sample(event) ? Cell::kSampled : Cell::kCannotSample;
+  if (by_samples) cell.flags |= samples_[index] ? Cell::kSampled : Cell::kCannotSample;
 
   Reading reading{.value = value_of(event, index, cell),
                   .readings = metered ? group.readings[index] : 1};

@@ -51,6 +51,7 @@ class Evaluator {
   const std::vector<BoundMetric>* metrics_;
   bool sampled_;
   std::vector<double> unowned_;  // by event: what no sample stands for, and so may be any row's
+  std::vector<bool> samples_;    // by event: whether it can
   std::optional<double> seconds_;
   std::vector<Reading> all_;
   std::vector<Reading> busy_;

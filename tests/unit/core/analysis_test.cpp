@@ -233,5 +233,16 @@ TEST(Sampling, RowsCarryBoundsAndTheTotalStaysExact) {
   EXPECT_TRUE(table_of(schema, frame, {.cgroups = {"/a"}}).rows[1].events[1].count.estimated);
 }
 
+TEST(Sampling, AnEventThatRefusedAPeriodIsMissingEvenInARowWithNoSample) {
+  Frame frame = frame_of({{in_cgroup("/sampled"), {exact(10), {.flags = Cell::kCannotSample}}},
+                          {in_cgroup("/earlier"), {exact(10), exact(5)}},
+                          {{.owner = Owner::Other}, {{}, exact(70)}}});
+  frame.health.sampled_ns = kSecond / 2;
+  const Table table = table_of(small_machine(), frame);
+  EXPECT_TRUE(row_named(table, "/earlier").events[0].count.estimated);
+  EXPECT_EQ(row_named(table, "/earlier").events[1].count.missing, Missing::CannotSample);
+  EXPECT_EQ(row_named(table, "total").events[1].count.number, 75);
+}
+
 }  // namespace
 }  // namespace bpfpmu::test
