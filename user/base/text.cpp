@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "base/safe_text.hpp"
+
 namespace bpfpmu {
 namespace {
 
@@ -75,7 +77,7 @@ std::string did_you_mean(std::string_view name, const std::vector<std::string>& 
   auto it = near.begin();
   for (std::size_t i = 0; i < count; ++i, ++it) {
     if (i > 0) text += i + 1 == count ? " or " : ", ";
-    text += it->second;
+    text += printable(it->second);
   }
   return text + "? ";
 }
