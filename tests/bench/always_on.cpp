@@ -19,6 +19,7 @@
 #include "store/reader.hpp"
 #include "store/writer.hpp"
 #include "support/cgroups.hpp"
+#include "support/churn.hpp"
 #include "support/exporter_client.hpp"
 #include "support/sample_frames.hpp"
 #include "support/workloads.hpp"
@@ -34,11 +35,6 @@ Words four_events(const TempDir& dir, Words more) {
   more.insert(more.end(), {"-e", "cpu-clock,task-clock,page-faults,context-switches", "-I", "1s",
                            "--history", dir.path("history")});
   return more;
-}
-
-double status_mb(pid_t pid, const std::string& key) {
-  const std::string status = read_attribute(fmt::format("/proc/{}/status", pid)).value();
-  return std::stod(status.substr(status.find(key) + key.size() + 1)) * 1024 / 1e6;
 }
 
 // Of all its threads, in user space and in system calls.

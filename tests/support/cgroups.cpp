@@ -1,6 +1,5 @@
 #include "support/cgroups.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <mntent.h>
 
@@ -8,9 +7,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/fd.hpp"
-#include "base/file.hpp"
 #include "support/process.hpp"
+#include "support/setting.hpp"
 
 namespace bpfpmu::test {
 namespace {
@@ -68,10 +66,7 @@ void CgroupTree::remove(const std::string& name) const {
 }
 
 void CgroupTree::enter(const std::string& name, pid_t pid) const {
-  const Fd procs(::open((directory(name) + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC));
-  if (write_all(procs.get(), std::to_string(pid)) != 0) {
-    throw std::runtime_error("cannot enter " + path(name));
-  }
+  write_setting(directory(name) + "/cgroup.procs", std::to_string(pid));
 }
 
 std::uint64_t CgroupTree::cpu_stat(const std::string& name, const std::string& key) const {

@@ -4,19 +4,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <ctime>
 #include <stdexcept>
 
+#include "base/clock.hpp"
+
 namespace bpfpmu::test {
-namespace {
-
-std::chrono::nanoseconds thread_cpu_time() {
-  timespec now{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
-
-}  // namespace
 
 void pin_to_cpu(int cpu) {
   cpu_set_t set;
@@ -26,8 +18,8 @@ void pin_to_cpu(int cpu) {
 }
 
 void burn_cpu(std::chrono::nanoseconds time) {
-  const auto end = thread_cpu_time() + time;
-  while (thread_cpu_time() < end) {
+  const std::int64_t end = thread_cpu_ns() + time.count();
+  while (thread_cpu_ns() < end) {
   }
 }
 

@@ -16,6 +16,7 @@
 #include "base/file.hpp"
 #include "kernel_objects.hpp"
 #include "support/cgroups.hpp"
+#include "support/churn.hpp"
 #include "support/watch.hpp"
 #include "support/workloads.hpp"
 
@@ -354,7 +355,7 @@ TEST(Counting, DescriptorsDoNotGrowWithCgroups) {
   Watch watch({"-e", kFaultsAndCalls});
   const auto descriptors = [&] {
     watch.await_intervals(2);
-    return list_directory(fmt::format("/proc/{}/fd", watch.process().pid())).size();
+    return open_descriptors(watch.process().pid());
   };
   const auto visit = [&](int count) {
     run_in(tree, "0", [&] {

@@ -17,6 +17,7 @@
 
 #include "base/file.hpp"
 #include "support/cgroups.hpp"
+#include "support/setting.hpp"
 #include "support/watch.hpp"
 #include "support/workloads.hpp"
 
@@ -25,11 +26,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::HasSubstr;
-
-void write_setting(const std::string& path, const std::string& value) {
-  const Fd file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  ASSERT_EQ(write_all(file.get(), value), 0) << path;
-}
 
 void set_online(int cpu, bool online) {
   write_setting(fmt::format("/sys/devices/system/cpu/cpu{}/online", cpu), online ? "1" : "0");
