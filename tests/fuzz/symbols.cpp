@@ -5,10 +5,10 @@
 #include <array>
 
 #include "base/file.hpp"
+#include "base/untrusted.hpp"
 #include "fuzz/targets.hpp"
 #include "symbols/native_code.hpp"
 #include "symbols/text_tables.hpp"
-#include "symbols/untrusted.hpp"
 
 namespace bpfpmu::fuzz {
 namespace {
@@ -48,8 +48,8 @@ void unwind_from_everywhere(symbols::Code& code) {
 
 bool run_symbols(const std::string& input) {
   const std::string path = scratch_file("tmp/perf-1.map", input);
-  const Fd root = symbols::locate(scratch().path());
-  if (auto file = symbols::ElfFile::open(symbols::open_regular(symbols::locate(path)))) {
+  const Fd root = locate(scratch().path());
+  if (auto file = symbols::ElfFile::open(open_regular(locate(path)))) {
     symbols::NativeCode code("/program", std::move(file), root, {.folders = {}});
     names_something(code);
     unwind_from_everywhere(code);

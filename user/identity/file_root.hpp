@@ -21,8 +21,6 @@ class FileRoot {
   [[nodiscard]] std::vector<std::string> list(const std::string& path) const;
 
  private:
-  [[nodiscard]] Fd open(const std::string& path, int flags) const;
-
   Fd root_;
 };
 

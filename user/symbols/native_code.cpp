@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "symbols/untrusted.hpp"
+#include "base/untrusted.hpp"
 
 namespace bpfpmu::symbols {
 

@@ -12,8 +12,8 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "base/untrusted.hpp"
 #include "symbols/text_tables.hpp"
-#include "symbols/untrusted.hpp"
 
 namespace bpfpmu::symbols {
 namespace {

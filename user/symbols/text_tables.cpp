@@ -7,7 +7,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "symbols/untrusted.hpp"
+#include "base/untrusted.hpp"
 
 namespace bpfpmu::symbols {
 namespace {

@@ -8,10 +8,10 @@
 #include <random>
 
 #include "base/file.hpp"
+#include "base/untrusted.hpp"
 #include "support/profiling.hpp"
 #include "support/temp_dir.hpp"
 #include "symbols/native_code.hpp"
-#include "symbols/untrusted.hpp"
 
 namespace bpfpmu::symbols {
 namespace {

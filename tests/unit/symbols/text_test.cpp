@@ -3,10 +3,10 @@
 
 #include <filesystem>
 
+#include "base/untrusted.hpp"
 #include "support/temp_dir.hpp"
 #include "symbols/demangle.hpp"
 #include "symbols/text_tables.hpp"
-#include "symbols/untrusted.hpp"
 
 namespace bpfpmu::symbols {
 namespace {

@@ -1,10 +1,10 @@
-#include "symbols/untrusted.hpp"
+#include "base/untrusted.hpp"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-namespace bpfpmu::symbols {
+namespace bpfpmu {
 
 Fd locate(const std::string& path) { return Fd(::open(path.c_str(), O_PATH | O_CLOEXEC)); }
 
@@ -27,4 +27,4 @@ struct stat status_of(const Fd& file) {
   return status;
 }
 
-}  // namespace bpfpmu::symbols
+}  // namespace bpfpmu

@@ -8,7 +8,7 @@
 
 #include "base/fd.hpp"
 
-namespace bpfpmu::symbols {
+namespace bpfpmu {
 
 // A handle that names a file without opening it. Empty if there is none.
 Fd locate(const std::string& path);
@@ -21,4 +21,4 @@ Fd open_regular(const Fd& located);
 // All zero for an empty Fd.
 struct stat status_of(const Fd& file);
 
-}  // namespace bpfpmu::symbols
+}  // namespace bpfpmu
