@@ -1,8 +1,8 @@
-// A workload whose count is known to the unit: a system call that nothing else in a test makes.
+// A workload whose count is known to the unit: a system call that nothing else on a test machine
+// makes.
 #pragma once
 
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sched.h>
 
 #include <string>
 
@@ -11,12 +11,18 @@
 
 namespace bpfpmu::test {
 
-constexpr const char* kCalls = "syscalls:sys_enter_getpgid";
+constexpr const char* kRareCall = "syscalls:sys_enter_sched_rr_get_interval";
 
-inline void make_calls(const CgroupTree& tree, const std::string& cgroup, int calls) {
+inline void make_rare_calls(int count) {
+  timespec ignored{};
+  for (int i = 0; i < count; ++i) ::sched_rr_get_interval(0, &ignored);
+}
+
+// The same, by a new process in that cgroup.
+inline void make_calls(const CgroupTree& tree, const std::string& cgroup, int count) {
   Process([&] {
     tree.enter(cgroup);
-    for (int call = 0; call < calls; ++call) ::syscall(SYS_getpgid, 0);
+    make_rare_calls(count);
   }).wait();
 }
 

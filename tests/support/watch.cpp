@@ -96,11 +96,6 @@ std::uint64_t PlainCounter::read() const {
   return sum;
 }
 
-void make_rare_calls(int count) {
-  timespec ignored{};
-  for (int i = 0; i < count; ++i) ::sched_rr_get_interval(0, &ignored);
-}
-
 PingPong::PingPong(int cpu, const Step& enter, const Step& work)
     : pipes_(two_pipes()),
       first_([&] { play(0, pipes_, cpu, enter, work); }),

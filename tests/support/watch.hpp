@@ -8,6 +8,7 @@
 
 #include "base/fd.hpp"
 #include "support/json_rows.hpp"
+#include "support/known_calls.hpp"
 #include "support/process.hpp"
 
 namespace bpfpmu::test {
@@ -37,10 +38,6 @@ class PlainCounter {
  private:
   std::vector<Fd> events_;
 };
-
-// A system call that nothing else on a test machine makes, so that its count is known exactly.
-constexpr const char* kRareCall = "syscalls:sys_enter_sched_rr_get_interval";
-void make_rare_calls(int count);
 
 // Two processes on one CPU that wake each other through pipes, each in its own cgroup if `enter`
 // puts it there. It is called with 0 and with 1. `work` runs before each turn is passed on.

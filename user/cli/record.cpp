@@ -28,13 +28,9 @@ struct RecordOptions {
   bool append = false;
 };
 
-store::WriterOptions writer_options(const RecordOptions& options, const std::string& path) {
+store::WriterOptions writer_options(const RecordOptions& options) {
   if (options.overwrite && options.append) {
     throw Error("--overwrite and --append contradict each other", "Keep one of them.");
-  }
-  if (!options.overwrite && !options.append && ::access(path.c_str(), F_OK) == 0) {
-    throw Error(fmt::format("{} exists already", path),
-                "Choose another name, or add --overwrite to replace it or --append to add to it.");
   }
   const analysis::Query& query = options.query;
   store::WriterOptions chosen{.view = {query.by, query.tree, query.cgroups, query.sort,
@@ -84,7 +80,7 @@ int run_record(const RecordOptions& options) {
   // What report would refuse is refused before a command starts or a file is replaced.
   const analysis::Analyser check(std::make_shared<const Schema>(live::plan_for(counting, {})),
                                  options.query);
-  store::Writer writer(path, writer_options(options, path));
+  store::Writer writer(path, writer_options(options));
   live::Source source(counting);
   const StopOnSignal stop([&source] { source.stop(); });
   for (const std::string& note : source.schema()->notes) print_note(note);

@@ -49,8 +49,9 @@ Fd open_for_writing(const std::string& path, IfExists if_exists, bool& created) 
   created = static_cast<bool>(file);
   if (!file && errno == EEXIST) {
     if (if_exists == IfExists::Refuse) {
-      throw Error(fmt::format("{} exists already", path),
-                  "Choose another name, or add --overwrite to replace it.");
+      throw Error(
+          fmt::format("{} exists already", path),
+          "Choose another name, or add --overwrite to replace it or --append to add to it.");
     }
     file = Fd(::open(path.c_str(), kFlags));
   }

@@ -48,12 +48,12 @@ TEST(Record, AKilledRecordingHasItsIntervalsAndOnlyItsCgroups) {
   tree.create("in");
   tree.create("out");
   Process record(bpfpmu_command(
-      {"record", "-o", dir.path("r"), "-e", kCalls, "-I", "50ms", "-G", tree.path("in")}));
+      {"record", "-o", dir.path("r"), "-e", kRareCall, "-I", "50ms", "-G", tree.path("in")}));
   ASSERT_TRUE(eventually([&] { return !reported(dir.path("r")).empty(); })) << record.err();
   make_calls(tree, "out", 9);
   make_calls(tree, "in", 400);
   const auto total = [&] {
-    return sum_of(rows_where(reported(dir.path("r")), "kind", "total"), kCalls);
+    return sum_of(rows_where(reported(dir.path("r")), "kind", "total"), kRareCall);
   };
   EXPECT_TRUE(eventually([&] { return total() == 400; }));
   record.signal(SIGKILL);

@@ -162,7 +162,7 @@ TEST(RealPrometheus, ScrapesAFleetAndAnswersEveryShippedQuery) {
         },
         std::chrono::seconds(60));
   };
-  ASSERT_TRUE(gives(fmt::format(R"(sum(bpfpmu_events_total{{event="{}"}}))", kCalls), 1234))
+  ASSERT_TRUE(gives(fmt::format(R"(sum(bpfpmu_events_total{{event="{}"}}))", kRareCall), 1234))
       << prometheus.log();
   // From summed counters. The mean of the two containers' own ratios would be 3.
   EXPECT_TRUE(gives("namespace_container:bpfpmu_instructions_per_cycle:ratio_rate5m", 1.5));

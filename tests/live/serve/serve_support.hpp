@@ -8,12 +8,12 @@ namespace bpfpmu::test {
 constexpr const char* kHistoryWritten = "bpfpmu_history_written_intervals_total";
 
 inline Words counting_calls(Words more) {
-  more.insert(more.end(), {"-e", kCalls, "-I", "50ms", "--max-overhead", "off"});
+  more.insert(more.end(), {"-e", kRareCall, "-I", "50ms", "--max-overhead", "off"});
   return more;
 }
 
 inline std::optional<double> calls_of(const ServeProcess& daemon, const std::string& cgroup) {
-  return daemon.scrape().sum("bpfpmu_events_total", {{"event", kCalls}, {"cgroup", cgroup}});
+  return daemon.scrape().sum("bpfpmu_events_total", {{"event", kRareCall}, {"cgroup", cgroup}});
 }
 
 }  // namespace bpfpmu::test

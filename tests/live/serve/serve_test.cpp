@@ -36,14 +36,14 @@ std::size_t open_counters_and_programs(pid_t pid) {
 double calls_in_history(const std::string& path, const std::string& cgroup) {
   const Outcome report = run_bpfpmu({"report", path, "--format", "json"});
   EXPECT_EQ(report.status, 0) << report.err;
-  return sum_of(rows_where(parse_rows(report.out), "cgroup", cgroup), kCalls);
+  return sum_of(rows_where(parse_rows(report.out), "cgroup", cgroup), kRareCall);
 }
 
 TEST(Serve, ADeadCgroupsLastCountCanBeScrapedUntilItExpires) {
   REQUIRE_ROOT();
   const CgroupTree tree;
   const TempDir dir;
-  dir.write("conf", std::string("event = cpu-clock\nevent = ") + kCalls + "\nexpire = 1s\n");
+  dir.write("conf", std::string("event = cpu-clock\nevent = ") + kRareCall + "\nexpire = 1s\n");
   ServeProcess daemon({"--config", dir.path("conf"), "-I", "50ms", "--max-overhead", "off"});
   EXPECT_EQ(http_get(daemon.address(), "/healthz"), "ok\n");
   EXPECT_THAT(http_exchange(daemon.address(), "GET /x HTTP/1.0\r\n\r\n"), HasSubstr(" 404 "));
