@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "analysis/select.hpp"
@@ -243,8 +244,10 @@ class Grouper {
   const Frame& frame_;
   bool whole_;
   std::vector<Group> groups_;
-  std::unordered_map<std::string_view, std::size_t> by_text_;
-  std::map<std::array<std::uint64_t, 3>, std::size_t> by_number_;  // the Kind, then its own key
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string_view, std::size_t> by_text_{&arena_};
+  // By the Kind, then its own key.
+  std::pmr::map<std::array<std::uint64_t, 3>, std::size_t> by_number_{&arena_};
 };
 
 [[noreturn]] void refuse_coarse(const std::string& what, Kind needed) {

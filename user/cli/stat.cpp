@@ -1,4 +1,5 @@
 // bpfpmu stat: count, then print.
+#include <malloc.h>
 #include <memory>
 
 #include "analysis/analyser.hpp"
@@ -39,6 +40,9 @@ int run_stat(const StatOptions& options) {
   const StopOnSignal stop([&source] { source.stop(); });
   const analysis::Analyser analyser(source.schema(), options.query);
   if (!counting.interval) announce_if_endless(counting, "Counting");
+  // Each interval takes the memory that the last one freed, which should not be faulted in anew.
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 128 << 20);
   report::Unmatched unmatched(options.query);
   while (const std::optional<Frame> frame = source.next()) {
     unmatched.see(*source.schema(), *frame);

@@ -1,5 +1,8 @@
 #include "model/frame.hpp"
 
+#include <algorithm>
+#include <bit>
+#include <limits>
 #include <utility>
 
 namespace bpfpmu {
@@ -47,10 +50,38 @@ Health& Health::operator+=(const Health& other) {
   return *this;
 }
 
-std::size_t FrameBuilder::KeyHash::operator()(const Key& key) const noexcept {
+std::uint32_t& FrameBuilder::Index::slot_of(const Key& key) {
   constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
-  return (((((key.owner_and_place * kOdd) + key.cgroup) * kOdd) + key.pid_and_tid) * kOdd) +
-         key.start;
+  std::uint64_t hash = 0;
+  for (const std::uint64_t word : {key.owner_and_place, key.cgroup, key.pid_and_tid, key.start}) {
+    hash = (hash ^ word) * kOdd;
+    hash ^= hash >> 32U;
+  }
+  for (;; ++hash) {
+    std::uint32_t& slot = slots_[hash & (slots_.size() - 1)];
+    if (slot == 0 || keys_[slot - 1] == key) return slot;
+  }
+}
+
+std::pair<std::uint32_t, bool> FrameBuilder::Index::add(const Key& key) {
+  if (2 * keys_.size() >= slots_.size()) {
+    slots_.assign(std::max<std::size_t>(2 * slots_.size(), 64), 0);
+    for (std::uint32_t number = 0; number < keys_.size(); ++number) {
+      slot_of(keys_[number]) = number + 1;
+    }
+  }
+  std::uint32_t& slot = slot_of(key);
+  if (slot != 0) return {slot - 1, false};
+  keys_.push_back(key);
+  slot = static_cast<std::uint32_t>(keys_.size());
+  return {slot - 1, true};
+}
+
+// It keeps room for as many keys as it had, and no more.
+void FrameBuilder::Index::clear() {
+  slots_ = std::vector<std::uint32_t>(std::bit_ceil(2 * (keys_.size() + 1)));
+  keys_.shrink_to_fit();
+  keys_.clear();
 }
 
 FrameBuilder::FrameBuilder(std::size_t width) { frame_.width = width; }
@@ -62,28 +93,29 @@ std::uint32_t FrameBuilder::row(const Row& row) {
     key.pid_and_tid = std::uint64_t{row.task->pid} << 32U | row.task->tid;
     key.start = row.task->process_start + row.task->thread_start;
   }
-  const auto [it, added] = rows_.try_emplace(key, static_cast<std::uint32_t>(frame_.rows.size()));
+  const auto [number, added] = rows_.add(key);
   if (added) {
     frame_.rows.push_back(row);
     frame_.cells.resize(frame_.cells.size() + frame_.width);
   } else {
-    frame_.rows[it->second] = row;
+    frame_.rows[number] = row;
   }
-  return it->second;
+  return number;
 }
 
 void FrameBuilder::blame(std::uint32_t row, const CgroupRef& neighbour, std::uint64_t nanoseconds) {
   const Key key{.owner_and_place = row, .cgroup = neighbour->id};
-  const auto [it, added] =
-      blames_.try_emplace(key, static_cast<std::uint32_t>(frame_.blames.size()));
+  const auto [number, added] = blames_.add(key);
   if (added) frame_.blames.push_back({.row = row});
-  frame_.blames[it->second].neighbour = neighbour;
-  frame_.blames[it->second].nanoseconds += nanoseconds;
+  frame_.blames[number].neighbour = neighbour;
+  frame_.blames[number].nanoseconds += nanoseconds;
 }
 
 void FrameBuilder::add(const Frame& later) {
   frame_.end_ns = later.end_ns;
-  frame_.duration_ns += later.duration_ns;
+  if (__builtin_add_overflow(frame_.duration_ns, later.duration_ns, &frame_.duration_ns)) {
+    frame_.duration_ns = std::numeric_limits<std::int64_t>::max();
+  }
   frame_.health += later.health;
   std::vector<std::uint32_t> moved_to(later.rows.size());
   for (std::size_t from = 0; from < later.rows.size(); ++from) {

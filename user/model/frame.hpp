@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "model/entity.hpp"
@@ -119,13 +119,24 @@ class FrameBuilder {
     std::uint64_t start = 0;
     bool operator==(const Key&) const = default;
   };
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const noexcept;
+  // Numbers keys in the order in which they come. It is flat, since a node for each of many
+  // thousand rows would cost more in cache misses than the rows themselves.
+  class Index {
+   public:
+    // The key's number, and whether it is new.
+    std::pair<std::uint32_t, bool> add(const Key& key);
+    void clear();
+
+   private:
+    std::uint32_t& slot_of(const Key& key);
+
+    std::vector<Key> keys_;
+    std::vector<std::uint32_t> slots_;  // a power of two of them: a key's number plus one, or 0
   };
 
   Frame frame_;
-  std::unordered_map<Key, std::uint32_t, KeyHash> rows_;
-  std::unordered_map<Key, std::uint32_t, KeyHash> blames_;
+  Index rows_;
+  Index blames_;
 };
 
 // Live counters, a recording, or imported counts.

@@ -41,30 +41,45 @@ void run_once(const Tool& tool, Footprint& footprint) {
       footprint.megabytes.emplace_back();
 }
 
-// Milliseconds of user space for a one-second interval, with JSON for every row.
-Spread interval_milliseconds(const test::CgroupTree& tree, int active) {
-  // One parent for all, since each Process holds two descriptors.
-  const test::Process sleepers([&] {
-    for (int i = 0; i < active; ++i) {
-      if (::fork() != 0) continue;
-      ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-      tree.enter(std::to_string(i));
-      while (true) std::this_thread::sleep_for(std::chrono::milliseconds(900));
-    }
-    fmt::print("ready");
-    ::pause();
-  });
-  test::eventually([&] { return !sleepers.out().empty(); }, std::chrono::minutes(2));
+// A process in each of the cgroups from `first` to before `end`, which wakes in every second. They
+// are one process group, so that they can be stopped together.
+class Sleepers {
+ public:
+  Sleepers(const test::CgroupTree& tree, int first, int end)
+      : parent_([&] {
+          ::setpgid(0, 0);
+          for (int i = first; i < end; ++i) {
+            if (::fork() != 0) continue;
+            ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+            tree.enter(std::to_string(i));
+            // Spread over the second, even after they have been stopped.
+            for (auto due = std::chrono::steady_clock::now();; std::this_thread::sleep_until(due)) {
+              while (due <= std::chrono::steady_clock::now()) due += std::chrono::milliseconds(900);
+            }
+          }
+          fmt::print("ready");
+          ::pause();
+        }) {
+    test::eventually([&] { return !parent_.out().empty(); }, std::chrono::minutes(2));
+  }
+
+  void run(bool on) const { ::kill(-parent_.pid(), on ? SIGCONT : SIGSTOP); }
+
+ private:
+  test::Process parent_;
+};
+
+// Adds the milliseconds of user space for some one-second intervals, with JSON for every row.
+void time_intervals(std::vector<double>& costs) {
   test::Process stat(test::bpfpmu_command(
-      {"stat", "-e", event_list(first_events(4)), "-I", "1s", "-d", "7s", "--format", "json"}));
+      {"stat", "-e", event_list(first_events(4)), "-I", "1s", "-d", "5s", "--format", "json"}));
   const std::string out = stat.wait().out;
-  std::vector<double> costs;
+  int seen = 0;
   for (const std::string_view line : split(out, '\n')) {
-    if (line.find(R"("kind":"total")") == std::string_view::npos) continue;
+    // The first two meet each cgroup for the first time.
+    if (line.find(R"("kind":"total")") == std::string_view::npos || ++seen <= 2) continue;
     costs.push_back(1e3 * test::Json::parse(line)["health"]["user_seconds"].get<double>());
   }
-  // The first two meet each cgroup for the first time.
-  return Spread({costs.begin() + 2, costs.end()});
 }
 
 // By the kernel's own account, each map once.
@@ -110,12 +125,29 @@ void start_and_exit() {
 void interval_cost() {
   const test::CgroupTree tree;
   fmt::print("\nms of user space for an interval, 4 events, every row printed as JSON\n");
-  for (const auto& [existing, active] :
-       {std::pair(100, 100), {1000, 1000}, {10'000, 100}, {10'000, 10'000}}) {
-    make_cgroups(tree, existing);
-    fmt::print("  {:>6} of {:>6} cgroups run: {}\n", active, existing,
-               interval_milliseconds(tree, active).text(2));
+  const auto print = [](int active, int existing, const std::vector<double>& costs) {
+    fmt::print("  {:>6} of {:>6} cgroups run: {}\n", active, existing, Spread(costs).text(2));
+  };
+  make_cgroups(tree, 100);
+  const Sleepers hundred(tree, 0, 100);
+  std::vector<double> alone;
+  for (int round = 0; round < 2; ++round) time_intervals(alone);
+  print(100, 100, alone);
+
+  make_cgroups(tree, 10'000);
+  const Sleepers thousand(tree, 100, 1000);
+  const Sleepers all(tree, 1000, 10'000);
+  std::map<int, std::vector<double>> costs;
+  for (int round = 0; round < 5; ++round) {
+    for (const int active : {100, 1000, 10'000}) {
+      thousand.run(active >= 1000);
+      all.run(active > 1000);
+      time_intervals(costs[active]);
+    }
   }
+  for (const auto& [active, figures] : costs) print(active, 10'000, figures);
+  fmt::print("  ten times 1,000 rows cost {:.1f} times as much\n",
+             Spread(costs[10'000]).median / Spread(costs[1000]).median);
 }
 
 void kernel_memory() {

@@ -113,7 +113,7 @@ int room_for_threads() {
 
 TEST(Crowd, TotalsHoldAndMemoryIsBounded) {
   REQUIRE_ROOT();
-  if (room_for_threads() < kThreads + 2000) {
+  if (room_for_threads() < kThreads + 1000) {
     GTEST_SKIP() << "kernel.pid_max or kernel.threads-max leaves too little room";
   }
   const CgroupTree tree;
