@@ -18,13 +18,16 @@ struct OrderOptions {
   serve::Order order;
   std::string folder = serve::kControlFolder;
   bool if_running = false;
+  bool keep = false;
 };
 
-void tell_daemons(const OrderOptions& options) {
-  const std::size_t daemons =
-      serve::send_order(options.folder, options.order,
-                        [](const std::string& line) { fmt::print("{}\n", printable(line)); });
-  if (daemons > 0 || options.if_running) return;
+// Gives false if there was no daemon, and there had to be one.
+bool tell_daemons(const OrderOptions& options) {
+  const auto print = [](const std::string& line) { fmt::print("{}\n", printable(line)); };
+  return serve::send_order(options.folder, options.order, print) > 0 || options.if_running;
+}
+
+[[noreturn]] void throw_no_daemon(const OrderOptions& options) {
   throw Error(fmt::format("no 'bpfpmu serve' is running with its socket in {}", options.folder),
               "Give the daemon's --control-dir, or add --if-running if there need be none.");
 }
@@ -32,12 +35,11 @@ void tell_daemons(const OrderOptions& options) {
 // The folder changes first. A daemon makes its socket before it reads the folder, so one that is
 // just starting learns of the order in one way or the other.
 int run_pause(const OrderOptions& options) {
-  const int error = serve::keep_pause(options.folder, options.order.tag);
-  try {
-    tell_daemons(options);
-  } catch (const Error&) {
-    if (error == 0) serve::forget_pause(options.folder, options.order.tag);
-    throw;
+  serve::check_tag(options.order.tag);
+  const int error = options.keep ? serve::keep_pause(options.folder, options.order.tag) : 0;
+  if (!tell_daemons(options)) {
+    if (options.keep && error == 0) serve::forget_pauses(options.folder, options.order.tag);
+    throw_no_daemon(options);
   }
   if (error != 0 && error != EEXIST && error != ENOENT) {
     print_note(fmt::format("a restart will end this pause, as {} cannot be written: {}",
@@ -47,12 +49,14 @@ int run_pause(const OrderOptions& options) {
 }
 
 int run_resume(const OrderOptions& options) {
-  if (options.order.tag.empty()) {
-    serve::forget_all_pauses(options.folder);
-  } else {
-    serve::forget_pause(options.folder, options.order.tag);
+  const std::string& tag = options.order.tag;
+  const int error =
+      serve::forget_pauses(options.folder, tag.empty() ? std::nullopt : std::optional(tag));
+  if (!tell_daemons(options)) throw_no_daemon(options);
+  if (error != 0) {
+    print_note(fmt::format("a restart will pause it again, as {} cannot be written: {}",
+                           options.folder, errno_text(error)));
   }
-  tell_daemons(options);
   return 0;
 }
 
@@ -63,12 +67,14 @@ Run define_order(Flags& flags, bool pause, const std::string& tag_help) {
   flags.text("--control-dir", "DIR", options->folder,
              "As given to 'serve' (default /run/bpfpmu). Every daemon there obeys");
   flags.flag("--if-running", options->if_running, "Succeed if there is no daemon");
+  if (pause) {
+    flags.flag("--keep", options->keep,
+               "Also pause a daemon that starts before 'resume' or a reboot");
+  }
   return [options] { return options->order.pause ? run_pause(*options) : run_resume(*options); };
 }
 
 Run define_pause(Flags& flags) {
-  flags.footer(
-      "A pause lasts until 'resume' or a reboot, also for a daemon that starts meanwhile.");
   return define_order(flags, true, "Whose pause this is, where several may overlap: a job's id");
 }
 

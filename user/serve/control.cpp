@@ -98,9 +98,7 @@ Order parse_order(const std::string& text) {
     throw Error("the daemon does not know this order", "Use the daemon's own version of bpfpmu.");
   }
   Order order{text.starts_with(kPauseWord), text.substr(text.find(' ') + 1)};
-  if (order.tag.size() > kLongestTag) {
-    throw Error("the tag is longer than 128 bytes", "Use a short one, such as the job's id.");
-  }
+  check_tag(order.tag);
   return order;
 }
 
@@ -131,6 +129,12 @@ void ControlSocket::answer(const std::function<std::string(const Order&)>& obey)
     send_packet(client, '+' + obey(receive_order(client)));
   } catch (const Error& error) {
     send_packet(client, fmt::format("-{}\n{}", error.what(), error.remedy()));
+  }
+}
+
+void check_tag(const std::string& tag) {
+  if (tag.size() > kLongestTag) {
+    throw Error("the tag is longer than 128 bytes", "Use a short one, such as the job's id.");
   }
 }
 

@@ -17,6 +17,9 @@ struct Order {
   std::string tag;     // whose pause it is; a resume without one ends them all
 };
 
+// Throws if it is too long.
+void check_tag(const std::string& tag);
+
 // The order in a packet. Throws if there is none.
 Order parse_order(const std::string& text);
 

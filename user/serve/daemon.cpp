@@ -70,7 +70,7 @@ class Daemon {
   void start(std::set<std::string> tags) {
     tags_ = std::move(tags);
     if (tags_.empty()) return start_counting();
-    // Bad flags are refused now, and not when the last pause ends.
+    // Bad events and metrics are refused now. What only counting shows, `resume` is told of.
     const auto planned = std::make_shared<const Schema>(live::plan_for(options_.counting, {}));
     const analysis::Analyser check(planned, options_.query);
     if (history_) history_->begin(analysis::selected_schema(planned, options_.query));

@@ -44,17 +44,14 @@ int keep_pause(const std::string& folder, const std::string& tag) {
   return ::symlink(target.c_str(), path.c_str()) == 0 ? 0 : errno;
 }
 
-void forget_pause(const std::string& folder, const std::string& tag) {
-  const std::string target = this_boot() + tag;
+int forget_pauses(const std::string& folder, const std::optional<std::string>& tag) {
+  int error = 0;
   for (const std::string& path : pause_links(folder)) {
-    if (target_of(path) == target) ::unlink(path.c_str());
+    const std::string target = target_of(path);
+    if (tag ? target != this_boot() + *tag : target.empty()) continue;
+    if (::unlink(path.c_str()) != 0 && errno != ENOENT) error = errno;
   }
-}
-
-void forget_all_pauses(const std::string& folder) {
-  for (const std::string& path : pause_links(folder)) {
-    if (!target_of(path).empty()) ::unlink(path.c_str());
-  }
+  return error;
 }
 
 std::set<std::string> kept_pauses(const std::string& folder) {

@@ -34,7 +34,8 @@ TEST_F(Restart, APauseHoldsUntilItsOwnResume) {
   const CgroupTree tree;
   tree.create("a");
   EXPECT_EQ(restart(), 0);
-  for (const char* tag : {"job 1", "../2"}) EXPECT_EQ(order({"pause", "--tag", tag}).status, 0);
+  for (const char* tag : {"job 1", "../2"})
+    EXPECT_EQ(order({"pause", "--keep", "--tag", tag}).status, 0);
   EXPECT_EQ(restart(), 1);
   EXPECT_THAT(daemon_->process().err(), testing::HasSubstr("paused for ../2, job 1"));
   EXPECT_EQ(http_get(daemon_->address(), "/healthz"), "paused\n");
@@ -48,10 +49,18 @@ TEST_F(Restart, APauseHoldsUntilItsOwnResume) {
   EXPECT_EQ(run_bpfpmu({"report", data_.path("h")}).status, 0);
 }
 
+TEST_F(Restart, APauseIsKeptOnlyOnRequest) {
+  EXPECT_EQ(restart(), 0);
+  EXPECT_EQ(order({"pause", "--tag", "job"}).status, 0);
+  EXPECT_EQ(restart(), 0);
+}
+
 TEST_F(Restart, OrdersCountWhileNoDaemonRuns) {
-  EXPECT_EQ(order({"pause", "--tag", "refused"}).status, 1);
+  EXPECT_EQ(order({"pause", "--keep", "--tag", "refused"}).status, 1);
+  EXPECT_THAT(order({"pause", "--keep", "--if-running", "--tag", std::string(129, 't')}).err,
+              testing::HasSubstr("longer than 128"));
   EXPECT_THAT(list_directory(control_.path()), testing::IsEmpty());
-  EXPECT_EQ(order({"pause", "--if-running", "--tag", "job"}).status, 0);
+  EXPECT_EQ(order({"pause", "--keep", "--if-running", "--tag", "job"}).status, 0);
   EXPECT_EQ(restart(), 1);
   EXPECT_TRUE(eventually([&] {
     return run_bpfpmu({"report", data_.path("h")}).err.find("Wait for the first") !=

@@ -99,11 +99,14 @@ TEST(Serve, ExportsWaitingAsTheKernelAccountsForIt) {
     pin_to_cpu(0);
     spin_forever();
   });
+  const TempDir signs;
   Process victim([&] {
     pin_to_cpu(0);
     tree.enter("victim");
     const double before = run_delay();
-    burn_cpu(std::chrono::milliseconds(250));
+    do {
+      burn_cpu(std::chrono::milliseconds(250));
+    } while (::access(signs.path("seen").c_str(), F_OK) != 0);
     print_figure(run_delay() - before);
     tree.enter("");
   });
@@ -112,6 +115,7 @@ TEST(Serve, ExportsWaitingAsTheKernelAccountsForIt) {
     return daemon.scrape().sum("bpfpmu_metric", {{"metric", "cpus_waiting"}, {"cgroup", cgroup}}) >
            0.1;
   }));
+  std::filesystem::create_directory(signs.path("seen"));
   const double witness = std::stod(victim.wait().out);
   const auto waited = [&] {
     return daemon.scrape().sum("bpfpmu_events_total", {{"event", "wait-time"}, {"cgroup", cgroup}});

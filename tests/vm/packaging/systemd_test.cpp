@@ -41,6 +41,11 @@ TEST(Systemd, TheServiceCountsKeepsHistoryAndPauses) {
         run_bpfpmu({"report", "/var/lib/bpfpmu/history.bpfpmu", "--format", "json"});
     return report.out.find(cgroups.path()) != std::string::npos;
   })) << log();
+
+  // systemd starts it again.
+  shell("bpfpmu pause --keep && kill -KILL $(pidof bpfpmu)");
+  EXPECT_TRUE(in_time([&] { return log().find("since before this start") != std::string::npos; }))
+      << log();
 }
 
 }  // namespace
