@@ -126,8 +126,8 @@ __noinline int send_spill(__u32 bank_number) {
   // The record's first word borrows the place just before the row.
   const __u64 borrowed = row[-1];
   row[-1] = bank_number;
-  const bool sent = bpf_ringbuf_output(&spill, row - 1, (words + 1) * sizeof *row,
-                                       wake_at_watermark(&spill)) == 0;
+  const __u64 size = (words + 1) * sizeof *row;
+  const bool sent = bpf_ringbuf_output(&spill, row - 1, size, wake_at_watermark(&spill, size)) == 0;
   row[-1] = borrowed;
 
   bank->spilled += sent;

@@ -40,11 +40,11 @@ struct {
 #define KEEP_IN_REGISTER(value) asm volatile("" : "+r"(value))
 
 // Flags for a record that can wait for the end of the interval. Waking the reader costs an
-// interrupt, so that is left until the ring is an eighth full.
-static __always_inline __u64 wake_at_watermark(void* ring) {
-  const __u64 watermark = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 8;
-  return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < watermark ? BPF_RB_NO_WAKEUP
-                                                                : BPF_RB_FORCE_WAKEUP;
+// interrupt, so only the record that fills another eighth of the ring does it.
+static __always_inline __u64 wake_at_watermark(void* ring, __u64 record_bytes) {
+  const __u64 eighth = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 8;
+  const __u64 after = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) % eighth + record_bytes;
+  return after + BPF_RINGBUF_HDR_SZ < eighth ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP;
 }
 
 #define V1_CGROUP(set, controller) \

@@ -52,10 +52,9 @@ struct {
   __type(value, __u64);
 } quota_groups SEC(".maps");
 
-#define RING_BYTES (1 << 20)
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, RING_BYTES);
+  __uint(max_entries, 1 << 20);
 } records SEC(".maps");
 
 #define HAS_QUOTAS bpf_core_field_exists(((struct cfs_rq*)0)->throttle_count)
@@ -79,8 +78,7 @@ static __always_inline __u64 elapsed(__u64 from, __u64 to) { return to > from ? 
 static __always_inline void send(struct waiting_cpu* here, struct waiting_record* record) {
   const __u32 grain = owner_settings.grain;
   const __u64 size = __builtin_offsetof(struct waiting_record, head) + 8 * HEAD_WORDS(grain);
-  const bool half_full = bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 2;
-  const __u64 flags = half_full ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+  const __u64 flags = wake_at_watermark(&records, size);
   if (bpf_ringbuf_output(&records, record, size, flags) != 0) ++here->lost;
 }
 

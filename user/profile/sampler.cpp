@@ -94,8 +94,8 @@ void Sampler::load(const Options& options) {
   if (patterns_.empty()) bpf_map__set_max_entries(bpf_->maps.unwanted_cgroups, 1);
   bpf_program__set_autoload(bpf_->progs.on_overflow, !event_.tracepoint);
   bpf_program__set_autoload(bpf_->progs.on_tracepoint, event_.tracepoint);
-  const int result = profile_bpf::load(bpf_.get());
-  if (result != 0) collect::throw_bpf_error("load the profiler's BPF programs", -result);
+  const int error = collect::load_object(bpf_->skeleton);
+  if (error != 0) collect::throw_bpf_error("load the profiler's BPF programs", error);
 }
 
 void Sampler::start() {
