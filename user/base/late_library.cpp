@@ -10,8 +10,10 @@ namespace {
 
 void* loaded(void* address, const char* package) {
   if (address != nullptr) return address;
-  throw Error(fmt::format("cannot load {}", ::dlerror()),
-              fmt::format("Install that library. Its Debian package is {}.", package));
+  throw Error(
+      fmt::format("cannot load {}", ::dlerror()),
+      fmt::format("Install it (Debian's package is {}), or put its folder in LD_LIBRARY_PATH.",
+                  package));
 }
 
 }  // namespace

@@ -2,3 +2,4 @@ pkg_check_modules(libmicrohttpd REQUIRED libmicrohttpd>=0.9.71)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
 bpfpmu_module(USES base LINKS PkgConfig::zlib)
+target_include_directories(bpfpmu_http SYSTEM PRIVATE ${libmicrohttpd_INCLUDE_DIRS})
