@@ -35,6 +35,7 @@ BoundProgram bind_program(const Schema& schema, const Metric& metric, const std:
 Missing why_no_count(const Event& event, const Cell& cell) {
   if (!event.unavailable.empty()) return Missing::EventUnavailable;
   if ((cell.flags & Cell::kCannotSample) != 0) return Missing::CannotSample;
+  if ((cell.flags & Cell::kHeld) != 0) return Missing::Held;
   if (cell.enabled == 0) return event.shared() ? Missing::Shared : Missing::NotCounted;
   if (!cell.count()) return Missing::NeverRan;
   if ((cell.flags & Cell::kStuck) != 0 && cell.raw == 0) return Missing::Stuck;
@@ -45,7 +46,9 @@ EventValue value_of(const Event& event, std::uint32_t index, const Cell& cell) {
   EventValue value{
       .count = {.missing = why_no_count(event, cell), .coverage = cell.coverage(), .event = index}};
   Value& count = value.count;
-  if (cell.enabled > 0 && event.unavailable.empty()) value.raw = cell.raw;
+  if (cell.enabled > 0 && event.unavailable.empty() && count.missing != Missing::Held) {
+    value.raw = cell.raw;
+  }
   if (!count.known()) return value;
   count.number = cell.count().value();
   constexpr std::uint32_t kInexact = Cell::kApportioned | Cell::kApproximate | Cell::kStuck;

@@ -18,7 +18,7 @@ struct TopOptions {
   std::string file;
   std::string columns;
   bool flat = false;
-  live::Options live{.max_overhead = 1};
+  live::Options live{.max_overhead = 1, .caps_waiting = true};
   analysis::Query query;
 };
 

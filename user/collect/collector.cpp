@@ -9,6 +9,11 @@
 namespace bpfpmu::collect {
 namespace {
 
+// What the scheduler's hooks add to a switch and its wake-up, as measured in a virtual machine.
+constexpr double kSchedulerNs = 550;
+// Loading them again takes a tenth of a second, so the calm has to last first.
+constexpr std::int64_t kCalmNs = 3'000'000'000;
+
 bool counts_tasks(const Schema& schema) {
   return std::ranges::any_of(schema.events, [](const Event& event) {
     return !event.shared() && event.unavailable.empty();
@@ -20,24 +25,46 @@ bool counts_tasks(const Schema& schema) {
 Collector::Collector(SchemaRef schema, const Hierarchy& hierarchy, const Targets& targets,
                      const Cap& cap, Owners::Notice notice)
     : schema_(std::move(schema)),
+      hierarchy_(hierarchy),
+      holds_waiting_(cap.holds_waiting),
       owners_(hierarchy, schema_->grain, targets, std::move(notice)),
       tasks_(counts_tasks(*schema_) ? std::make_unique<TaskCounters>(*schema_, owners_, cap)
                                     : nullptr),
       shared_(*schema_),
+      scheduler_(make_scheduler_probe(*schema_, hierarchy, owners_)),
       builder_(schema_->events.size()) {
-  if (auto probe = make_scheduler_probe(*schema_, hierarchy, owners_)) {
-    probes_.push_back(std::move(probe));
-  }
   since_ns_ = tasks_ ? tasks_->start() : monotonic_ns();
   shared_.start();
 }
 
+// Without `whole`, its hooks missed a part of the stretch.
+void Collector::drain_scheduler(bool whole) {
+  if (whole && scheduler_) scheduler_->drain(builder_);
+  Frame& frame = builder_.frame();
+  for (std::size_t event = 0; !whole && event < frame.width; ++event) {
+    if (schema_->events[event].source != Source::Scheduler) continue;
+    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+      frame.cells_of(row)[event].flags |= Cell::kHeld;
+    }
+  }
+  if (!holds_waiting_ || (!scheduler_ && !held_until_ns_)) return;
+  if (tasks_->governor().share_of_cap(kSchedulerNs) > (scheduler_ ? 1 : 0.5)) {
+    scheduler_.reset();
+    held_until_ns_ = since_ns_ + kCalmNs;
+  }
+}
+
 Frame Collector::take() {
+  const bool held = held_until_ns_.has_value();
+  if (held && monotonic_ns() >= *held_until_ns_) {
+    scheduler_ = make_scheduler_probe(*schema_, hierarchy_, owners_);
+    held_until_ns_.reset();
+  }
   const std::int64_t until = tasks_ ? tasks_->drain(builder_) : monotonic_ns();
   builder_.frame().duration_ns = until - std::exchange(since_ns_, until);
   builder_.frame().end_ns = wall_clock_ns() - (monotonic_ns() - until);
   shared_.drain(builder_);
-  for (const auto& probe : probes_) probe->drain(builder_);
+  drain_scheduler(!held);
   if (tasks_) owners_.end_interval();
   return builder_.take();
 }
@@ -45,7 +72,7 @@ Frame Collector::take() {
 std::vector<int> Collector::fds() const {
   std::vector<int> fds;
   if (tasks_) fds = {tasks_->fd(), owners_.fd()};
-  for (const auto& probe : probes_) fds.push_back(probe->fd());
+  if (scheduler_) fds.push_back(scheduler_->fd());
   return fds;
 }
 
@@ -54,7 +81,7 @@ void Collector::service() {
     tasks_->service();
     owners_.drain();
   }
-  for (const auto& probe : probes_) probe->service();
+  if (scheduler_) scheduler_->service();
 }
 
 }  // namespace bpfpmu::collect

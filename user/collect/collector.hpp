@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "collect/owners.hpp"
@@ -30,11 +31,16 @@ class Collector {
   [[nodiscard]] bool overrun() const { return tasks_ && tasks_->overrun(); }
 
  private:
+  void drain_scheduler(bool whole);
+
   SchemaRef schema_;
+  Hierarchy hierarchy_;
+  bool holds_waiting_;
   Owners owners_;
   std::unique_ptr<TaskCounters> tasks_;  // null if no event is charged to tasks
   SharedCounters shared_;
-  std::vector<std::unique_ptr<Probe>> probes_;
+  std::unique_ptr<Probe> scheduler_;  // null if it is not needed, or is held
+  std::optional<std::int64_t> held_until_ns_;
   FrameBuilder builder_;
   std::int64_t since_ns_ = 0;
 };

@@ -12,6 +12,7 @@ namespace {
 // Costs that the hooks cannot time themselves, as measured in a virtual machine, where they are
 // highest. A handover's own cost is measured as it runs, starting from the guess for each slot.
 constexpr double kHookEntryNs = 50;
+constexpr double kCountedSwitchNs = 100;  // for an event that counts switches
 constexpr double kGuessPerSlotNs = 100;
 constexpr double kInterruptNs = 11'000;
 constexpr double kSoftwareSampleNs = 300;
@@ -21,6 +22,7 @@ constexpr double kFewestInterruptsPerSecond = 97;  // for each event
 constexpr double kDefaultCap = 0.01;
 // A burst is judged against this much time, so that a short one does not change the mode.
 constexpr double kShortestStretchNs = 500e6;
+constexpr double kBlindNs = 30e9;
 
 // The kernel stops an event that overflows too often, and that would spoil its total. These floors
 // keep a CPU that wakes up at full speed below the default limit of 100,000 a second.
@@ -40,12 +42,19 @@ std::uint64_t next_prime(std::uint64_t number) {
   return number;
 }
 
-std::size_t interrupting_slots(const Layout& layout) {
-  return static_cast<std::size_t>(std::ranges::count_if(layout.slots, [](const Slot& slot) {
-    return std::ranges::any_of(slot.on_cpu, [](const auto& encoding) {
-      return encoding && samples_by_interrupt(*encoding);
-    });
+bool counts_switches(const Encoding& encoding) {
+  return encoding.type == PERF_TYPE_SOFTWARE && encoding.config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+}
+
+std::size_t slots_with(const Layout& layout, bool (*holds)(const Encoding&)) {
+  return static_cast<std::size_t>(std::ranges::count_if(layout.slots, [&](const Slot& slot) {
+    return std::ranges::any_of(slot.on_cpu,
+                               [&](const auto& encoding) { return encoding && holds(*encoding); });
   }));
+}
+
+std::size_t interrupting_slots(const Layout& layout) {
+  return slots_with(layout, samples_by_interrupt);
 }
 
 }  // namespace
@@ -55,7 +64,8 @@ Governor::Governor(const Layout& layout, std::optional<double> cap, bool always_
       cap_(cap ? std::optional(*cap / 100) : std::nullopt),
       always_sample_(always_sample),
       sampling_(always_sample),
-      handover_ns_(kGuessPerSlotNs * layout.size()) {}
+      handover_ns_(kGuessPerSlotNs * layout.size()),
+      switch_ns_(kCountedSwitchNs * static_cast<double>(slots_with(layout, counts_switches))) {}
 
 void Governor::learn_handover_cost(const CpuLoad& load) {
   const std::uint64_t timings = load.handovers / TIMING_STRIDE;
@@ -76,8 +86,11 @@ double Governor::exact_cost_ns(const CpuLoad& load) const {
 }
 
 double Governor::interrupts_per_second() const {
-  // Leave a fifth of the cap for the flush and the software events.
-  const double budget = 0.8 * cap_.value_or(kDefaultCap) * 1e9 / kInterruptNs;
+  // A fifth of the cap is left for the flush and the software events' samples. Counting the
+  // switches of a storm can take more, and interrupts then give way, down to half of the cap.
+  const double cap = cap_.value_or(kDefaultCap);
+  const double share = std::max((0.8 * cap) - (switches_a_ns_ * switch_ns_), 0.5 * cap);
+  const double budget = share * 1e9 / kInterruptNs;
   return std::max(budget,
                   kFewestInterruptsPerSecond * static_cast<double>(interrupting_slots(*layout_)));
 }
@@ -93,13 +106,16 @@ std::uint64_t Governor::review(std::span<const CpuLoad> loads) {
   constexpr std::uint64_t kTooShortNs = 20'000'000;
   double spent = 0;
   double worst = 0;
+  double most_switches = 0;
   std::vector<double> rates(layout_->size());
   const CpuLoad* busiest = nullptr;
   for (const CpuLoad& load : loads) {
     learn_handover_cost(load);
     spent += load.sampled ? sampled_cost_ns(load) : exact_cost_ns(load);
+    spent += static_cast<double>(load.switches) * switch_ns_;
     if (load.elapsed_ns < kTooShortNs) continue;
     const auto elapsed = static_cast<double>(load.elapsed_ns);
+    most_switches = std::max(most_switches, static_cast<double>(load.switches) / elapsed);
     for (std::size_t slot = 0; slot < rates.size(); ++slot) {
       rates[slot] = std::max(rates[slot], static_cast<double>(load.totals[slot]) * 1e9 / elapsed);
     }
@@ -110,7 +126,14 @@ std::uint64_t Governor::review(std::span<const CpuLoad> loads) {
   }
   if (busiest != nullptr) {
     rates_ = std::move(rates);
-    if (cap_ && !always_sample_) sampling_ = worst > (busiest->sampled ? *cap_ / 2 : *cap_);
+    exact_share_ = worst;
+    switches_a_ns_ = most_switches;
+    // Where the switches are hidden, only a try at counting exactly shows that a storm is over.
+    const bool blind = busiest->sampled && busiest->switches_hidden;
+    blind_ns_ = blind ? blind_ns_ + static_cast<double>(busiest->elapsed_ns) : 0;
+    if (cap_ && !always_sample_) {
+      sampling_ = blind ? blind_ns_ < kBlindNs : worst > (busiest->sampled ? *cap_ / 2 : *cap_);
+    }
     if (sampling_ && !busiest->sampled && busiest->switches > 0) {
       handover_share_ = std::min(
           1.0, static_cast<double>(busiest->handovers) / static_cast<double>(busiest->switches));
@@ -125,6 +148,10 @@ bool Governor::overrun(std::uint64_t handovers, std::uint64_t elapsed_ns) const 
   // The periods were guessed, or chosen for a much quieter machine.
   const double planned = interrupts_per_second() + (kSoftwareSamplesPerSecond * layout_->size());
   return rates_.empty() || static_cast<double>(handovers) > 2 * planned * stretch / 1e9;
+}
+
+double Governor::share_of_cap(double more_ns) const {
+  return cap_ ? (exact_share_ + (switches_a_ns_ * more_ns)) / *cap_ : 0;
 }
 
 std::vector<std::uint64_t> Governor::periods(int cpu) {

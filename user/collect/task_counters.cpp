@@ -89,7 +89,8 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
                .elapsed_ns = offline ? 0 : header.closed_ns - cpu.since_ns,
                .switches = offline ? 0 : header.all_switches - cpu.switches,
                .handovers = header.handovers,
-               .timed_ns = header.timed_ns};
+               .timed_ns = header.timed_ns,
+               .switches_hidden = !offline && header.all_switches == 0};
   cpu.since_ns = header.closed_ns;
   cpu.switches = header.all_switches;
   cpu.counters->update_coverage();
@@ -100,9 +101,9 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
       .states = cpu.counters->states(),
       .cpu = cpu.number,
       .place = schema_->place_of_cpu.at(cpu.number),
-      .short_slices = header.all_switches == 0 ||
-                      static_cast<double>(load.switches) >
-                          kShortSliceRate * static_cast<double>(load.elapsed_ns) / 1e9};
+      .short_slices =
+          load.switches_hidden || static_cast<double>(load.switches) >
+                                      kShortSliceRate * static_cast<double>(load.elapsed_ns) / 1e9};
   (load.sampled ? decode_sampled : decode_exact)(interval, *owners_, builder);
   for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
     load.totals.push_back(interval.total(slot, load.sampled));

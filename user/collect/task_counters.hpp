@@ -17,6 +17,7 @@ namespace bpfpmu::collect {
 struct Cap {
   std::optional<double> percent;  // of each CPU; none: never sample to save time
   bool always_sample = false;
+  bool holds_waiting = false;  // drop the scheduler's events while they would pass the cap
 
   [[nodiscard]] bool may_sample() const { return percent || always_sample; }
 };
@@ -34,6 +35,7 @@ class TaskCounters {
   void service() { tables_.drain_spill(); }
   // Whether the stretch should end now, so that the mode or the periods can change.
   [[nodiscard]] bool overrun() const;
+  [[nodiscard]] const Governor& governor() const { return governor_; }
 
  private:
   struct Cpu {

@@ -92,7 +92,8 @@ Source::State::State(const Options& options)
   schema = std::make_shared<const Schema>(std::move(planned));
 
   collector = std::make_unique<collect::Collector>(
-      schema, hierarchy, targets, collect::Cap{options.max_overhead, options.sampled},
+      schema, hierarchy, targets,
+      collect::Cap{options.max_overhead, options.sampled, options.caps_waiting},
       [this](const CgroupRef& cgroup) { namer.notice(cgroup); });
   cpu_used_ns = process_cpu_ns();
   const std::int64_t start = collector->since_ns();

@@ -25,8 +25,11 @@ struct Options {
   std::vector<std::string> cgroups;  // -G; checked to exist, and left to the Query to apply
 
   std::string host_root = "/";
-  std::optional<double> max_overhead;  // percent of the counted CPUs; none: always exact
+  std::optional<double> max_overhead;  // percent of each counted CPU; none: always exact
   bool sampled = false;                // always sample
+  // Scheduler events cannot sample. With this they are dropped to keep to max_overhead, and without
+  // it they are counted whatever they cost.
+  bool caps_waiting = false;
 };
 
 // The Schema that a Source would count with, if `with_trial` is live::trial.

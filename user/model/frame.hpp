@@ -23,6 +23,7 @@ struct Cell {
     kUntimed = 1U << 4U,       // the times give the coverage only, and are no nanoseconds
     kApproximate = 1U << 5U,   // an estimate for any other reason
     kShortSlices = 1U << 6U,   // sampled by interrupts among slices so short that this is biased
+    kHeld = 1U << 7U,          // not counted for a part of the time, to keep to the cap
   };
 
   std::uint64_t raw = 0;      // what the counter counted

@@ -50,6 +50,8 @@ std::string reason_missing(const Schema& schema, const Value& value, const Metri
     case Missing::Stuck:
       return fmt::format("{} stays at zero on a busy machine, as a virtual PMU's counters do",
                          event().name);
+    case Missing::Held:
+      return fmt::format("counting {} would cost more than --max-overhead allows", event().name);
     case Missing::NoDuration:
       return "the elapsed time is unknown";
     case Missing::Undefined:

@@ -45,6 +45,7 @@ enum class Missing : std::uint8_t {
   Stuck,
   NoDuration,  // the elapsed time, or the counter's own time, is unknown
   Undefined,   // a division by zero, for instance
+  Held,        // to keep to the cap
 };
 
 struct Value {

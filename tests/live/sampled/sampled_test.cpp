@@ -3,9 +3,13 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <filesystem>
 #include <random>
 #include <thread>
 
+#include "analysis/analyser.hpp"
+#include "base/file.hpp"
+#include "live/source.hpp"
 #include "support/cgroups.hpp"
 #include "support/watch.hpp"
 #include "support/workloads.hpp"
@@ -202,6 +206,41 @@ TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
   const double all_cpus = 1e9 * seconds * (last_cpu() + 1);
   EXPECT_NEAR(sum_of(totals, "cpu-clock"), all_cpus, 0.001 * all_cpus);
   for (const char* event : {"cpu-clock", "page-faults", kRareCall}) expect_rows_add_up(rows, event);
+}
+
+// As `top` counts.
+TEST(Cap, WaitingIsDroppedForAStormAndComesBack) {
+  REQUIRE_ROOT();
+  live::Source source({.request = {.events = {"cpu-clock", "wait-time"}},
+                       .interval = 250ms,
+                       .max_overhead = 1,
+                       .caps_waiting = true});
+  const analysis::Analyser analyser(source.schema(), {});
+  const std::uint32_t waiting = source.schema()->find_event("wait-time").value();
+  const auto becomes = [&](Missing wanted) {
+    return eventually([&] {
+      const Table table = analyser.table(source.next().value());
+      return table.rows.back().events[waiting].count.missing == wanted;
+    });
+  };
+  const auto hooks = [] {
+    return std::ranges::count_if(list_directory("/proc/self/fd"), [](const std::string& fd) {
+      std::error_code closed;
+      return std::filesystem::read_symlink("/proc/self/fd/" + fd, closed)
+          .string()
+          .ends_with("link");
+    });
+  };
+  ASSERT_TRUE(becomes(Missing::No));
+  const auto calm_hooks = hooks();
+  {
+    // Within one cgroup, where the counters themselves cost next to nothing.
+    const PingPong storm(last_cpu(), [](int /*side*/) {});
+    ASSERT_TRUE(becomes(Missing::Held));
+    EXPECT_LE(hooks(), calm_hooks - 4);
+  }
+  ASSERT_TRUE(becomes(Missing::No));
+  EXPECT_GE(hooks(), calm_hooks);
 }
 
 TEST(Cap, OffStaysExactInAStorm) {

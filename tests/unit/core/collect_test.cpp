@@ -74,6 +74,20 @@ TEST(Governor, SamplesAboveTheCapAndReturnsBelowHalfOfIt) {
   EXPECT_TRUE(governor.overrun(24'000, 100'000'000));
 }
 
+TEST(Governor, WhereSwitchesAreHiddenItTriesExactCountingTwiceAMinute) {
+  const Layout layout = make_layout(schema_of({{kClock, {}}, {kFaults, {}}}), true);
+  Governor governor(layout, 1.0, false);
+  std::vector<int> exact_seconds;
+  for (int second = 0; second < 70; ++second) {
+    CpuLoad load = second_with(240'000, governor.wants_sampling());
+    if (!load.sampled) exact_seconds.push_back(second);
+    load.switches = 0;
+    load.switches_hidden = true;
+    governor.review(std::vector{load});
+  }
+  EXPECT_THAT(exact_seconds, testing::ElementsAre(0, 31, 62));
+}
+
 TEST(Governor, WithNoCapStaysExactAndStillKnowsTheCost) {
   const Layout layout = make_layout(schema_of({{kClock, {}}, {kFaults, {}}}), true);
   Governor governor(layout, std::nullopt, false);
@@ -81,6 +95,23 @@ TEST(Governor, WithNoCapStaysExactAndStillKnowsTheCost) {
               3e6);
   EXPECT_FALSE(governor.wants_sampling());
   EXPECT_THAT(governor.periods(0), testing::Each(0));
+}
+
+TEST(Governor, CountedSwitchesCostInEitherModeAndInterruptsGiveWay) {
+  constexpr Encoding kSwitches{.type = PERF_TYPE_SOFTWARE,
+                               .config = PERF_COUNT_SW_CONTEXT_SWITCHES};
+  const auto storm = [](const Encoding& second) {
+    const Layout layout = make_layout(schema_of({{kClock, {}}, {second, {}}}), true);
+    Governor governor(layout, 1.0, true);
+    const std::uint64_t cost = governor.review(std::vector{second_with(200'000, true)});
+    return std::pair(cost, governor.periods(0)[0]);
+  };
+  const auto [plain_cost, plain_period] = storm(kFaults);
+  const auto [cost, period] = storm(kSwitches);
+  EXPECT_EQ(cost - plain_cost, 200'000 * 100);
+  // 727 and 455 interrupts a second, give or take 15%.
+  EXPECT_LT(plain_period, 1'600'000);
+  EXPECT_GT(period, 1'850'000);
 }
 
 TEST(Governor, PeriodsFollowTheRateAndKeepChanging) {
