@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "sections.hpp"
 #include "support/watch.hpp"
+#include "support/workloads.hpp"
 
 namespace bpfpmu::bench {
 namespace {
@@ -48,6 +49,7 @@ class Sleepers {
   Sleepers(const test::CgroupTree& tree, int first, int end)
       : parent_([&] {
           ::setpgid(0, 0);
+          test::pin_to_cpu(last_cpu());
           for (int i = first; i < end; ++i) {
             if (::fork() != 0) continue;
             ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -71,8 +73,10 @@ class Sleepers {
 
 // Adds the milliseconds of user space for some one-second intervals, with JSON for every row.
 void time_intervals(std::vector<double>& costs) {
-  test::Process stat(test::bpfpmu_command(
-      {"stat", "-e", event_list(first_events(4)), "-I", "1s", "-d", "5s", "--format", "json"}));
+  // Away from the sleepers, whose timers' interrupts would count as its own time.
+  test::Process stat(test::bpfpmu_command({"stat", "-e", event_list(first_events(4)), "-I", "1s",
+                                           "-d", "5s", "--format", "json"}),
+                     [] { test::pin_to_cpu(0); });
   const std::string out = stat.wait().out;
   int seen = 0;
   for (const std::string_view line : split(out, '\n')) {
