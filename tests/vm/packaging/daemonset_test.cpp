@@ -27,7 +27,8 @@ TEST(DaemonSet, NamesAPodFromInsideItsOwnContainer) {
   shell(R"sh(mkdir -p /image/usr/bin /image/usr/share/bpfpmu /etc/containers
       cp /build/bpfpmu /image/usr/bin
       cp -r /build/pmu-events /image/usr/share/bpfpmu
-      for file in $(LD_TRACE_LOADED_OBJECTS=1 /build/bpfpmu | grep -o '/[^ ]*'); do
+      for file in $(LD_PRELOAD=libmicrohttpd.so.12 LD_TRACE_LOADED_OBJECTS=1 /build/bpfpmu |
+                    grep -o '/[^ ]*'); do
         mkdir -p "/image${file%/*}" && cp "$file" "/image$file"
       done
       printf '[storage]\ndriver="vfs"\nrunroot="/run/store"\ngraphroot="/var/store"\n' \

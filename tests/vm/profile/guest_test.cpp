@@ -30,7 +30,7 @@ void expect_shares_in_guest(const std::string& build, const std::string& call_gr
   const char* const milliseconds = "300";
 #else
   const char* const event = "samples of cpu-clock";
-  const char* const milliseconds = "1500";
+  const char* const milliseconds = "3000";
 #endif
   const CgroupTree tree;
   const Outcome outcome = profile_during(
