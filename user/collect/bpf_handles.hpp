@@ -12,7 +12,7 @@
 
 struct bpf_link;
 struct bpf_map;
-struct bpf_object_skeleton;
+struct bpf_object_skeleton;  // NOLINT(readability-identifier-naming): libbpf's name
 struct bpf_program;
 struct ring_buffer;
 
