@@ -5,15 +5,23 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/late_library.hpp"
+
 namespace bpfpmu::catalog {
 namespace {
+
+// Its tables take 2 MB to relocate.
+const LateLibrary& libpfm() {
+  static const LateLibrary kLibrary("libpfm.so.4", "libpfm4");
+  return kLibrary;
+}
 
 bool start_libpfm() {
   // Only the environment can ask for other CPUs' events. A COMMAND must not inherit that.
   constexpr auto kVariable = "LIBPFM_ENCODE_INACTIVE";
   const bool was_set = std::getenv(kVariable) != nullptr;
   ::setenv(kVariable, "1", 0);
-  const bool started = ::pfm_initialize() == PFM_SUCCESS;
+  const bool started = BPFPMU_LATE(libpfm(), pfm_initialize)() == PFM_SUCCESS;
   if (!was_set) ::unsetenv(kVariable);
   return started;
 }
@@ -21,7 +29,8 @@ bool start_libpfm() {
 std::optional<pfm_pmu_info_t> core_pmu_info(int number) {
   pfm_pmu_info_t info{};
   info.size = sizeof info;
-  if (::pfm_get_pmu_info(static_cast<pfm_pmu_t>(number), &info) != PFM_SUCCESS) return std::nullopt;
+  if (BPFPMU_LATE(libpfm(), pfm_get_pmu_info)(static_cast<pfm_pmu_t>(number), &info) != PFM_SUCCESS)
+    return std::nullopt;
   return info.type == PFM_PMU_TYPE_CORE ? std::optional(info) : std::nullopt;
 }
 
@@ -30,13 +39,14 @@ std::optional<Encoding> encode_qualified(const std::string& name) {
   pfm_perf_encode_arg_t argument{};
   argument.attr = &attr;
   argument.size = sizeof argument;
-  if (::pfm_get_os_event_encoding(name.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
-                                  &argument) != PFM_SUCCESS) {
+  if (BPFPMU_LATE(libpfm(), pfm_get_os_event_encoding)(
+          name.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &argument) != PFM_SUCCESS) {
     return std::nullopt;
   }
   pfm_event_info_t event{};
   event.size = sizeof event;
-  if (::pfm_get_event_info(argument.idx, PFM_OS_PERF_EVENT, &event) != PFM_SUCCESS ||
+  if (BPFPMU_LATE(libpfm(), pfm_get_event_info)(argument.idx, PFM_OS_PERF_EVENT, &event) !=
+          PFM_SUCCESS ||
       !core_pmu_info(event.pmu)) {
     return std::nullopt;
   }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/late_library.hpp"
 
 namespace bpfpmu::http {
 namespace {
@@ -15,6 +16,12 @@ namespace {
 constexpr std::size_t kBlockBytes = 32768;
 // Holds a request's head and then one block of the response. A longer head is refused.
 constexpr std::size_t kConnectionBytes = 65536;
+
+// It brings GnuTLS and seven more libraries: 2.5 MB.
+const LateLibrary& mhd() {
+  static const LateLibrary kLibrary("libmicrohttpd.so.12", "libmicrohttpd12");
+  return kLibrary;
+}
 
 struct Stream {
   Body body;
@@ -40,22 +47,24 @@ ssize_t read_stream(void* context, std::uint64_t /*position*/, char* out, std::s
 }
 
 MHD_Result respond(MHD_Connection* connection, Response response) {
-  const char* offers =
-      MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT_ENCODING);
+  const char* offers = BPFPMU_LATE(mhd(), MHD_lookup_connection_value)(
+      connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT_ENCODING);
   const bool gzip = offers != nullptr && accepts_gzip(offers);
   auto stream =
       std::make_unique<Stream>(Stream{gzip ? gzipped(std::move(response.body)) : response.body});
   const std::unique_ptr<MHD_Response, decltype(&MHD_destroy_response)> reply(
-      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, kBlockBytes, read_stream, stream.get(),
-                                        [](void* done) { delete static_cast<Stream*>(done); }),
-      MHD_destroy_response);
+      BPFPMU_LATE(mhd(), MHD_create_response_from_callback)(
+          MHD_SIZE_UNKNOWN, kBlockBytes, read_stream, stream.get(),
+          [](void* done) { delete static_cast<Stream*>(done); }),
+      BPFPMU_LATE(mhd(), MHD_destroy_response));
   if (!reply) return MHD_NO;
   std::ignore = stream.release();
-  MHD_add_response_header(reply.get(), MHD_HTTP_HEADER_CONTENT_TYPE, response.content_type.c_str());
-  MHD_add_response_header(reply.get(), MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ACCEPT_ENCODING);
-  MHD_add_response_header(reply.get(), MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
-  if (gzip) MHD_add_response_header(reply.get(), MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
-  return MHD_queue_response(connection, response.status, reply.get());
+  const auto add_header = BPFPMU_LATE(mhd(), MHD_add_response_header);
+  add_header(reply.get(), MHD_HTTP_HEADER_CONTENT_TYPE, response.content_type.c_str());
+  add_header(reply.get(), MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ACCEPT_ENCODING);
+  add_header(reply.get(), MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+  if (gzip) add_header(reply.get(), MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
+  return BPFPMU_LATE(mhd(), MHD_queue_response)(connection, response.status, reply.get());
 }
 
 }  // namespace
@@ -101,8 +110,8 @@ void Server::State::on_connection(void* context, MHD_Connection* connection, voi
   }
   state.connections.push_back(connection);
   if (state.connections.size() <= state.limits.connections) return;
-  const auto* oldest =
-      MHD_get_connection_info(state.connections.front(), MHD_CONNECTION_INFO_CONNECTION_FD);
+  const auto* oldest = BPFPMU_LATE(mhd(), MHD_get_connection_info)(
+      state.connections.front(), MHD_CONNECTION_INFO_CONNECTION_FD);
   ::shutdown(oldest->connect_fd, SHUT_RDWR);
   state.connections.pop_front();
 }
@@ -110,7 +119,7 @@ void Server::State::on_connection(void* context, MHD_Connection* connection, voi
 Server::Server(Fd listening, const Limits& limits, Handler handler)
     : state_(std::make_unique<State>(State{limits, std::move(handler)})) {
   constexpr std::size_t kClosing = 16;  // room for connections that were shut, and are not yet gone
-  state_->daemon = MHD_start_daemon(
+  state_->daemon = BPFPMU_LATE(mhd(), MHD_start_daemon)(
       MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr, nullptr, State::on_request,
       state_.get(), MHD_OPTION_LISTEN_SOCKET, ::fcntl(listening.get(), F_DUPFD_CLOEXEC, 0),
       MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(limits.connections + kClosing),
@@ -122,6 +131,6 @@ Server::Server(Fd listening, const Limits& limits, Handler handler)
   }
 }
 
-Server::~Server() { MHD_stop_daemon(state_->daemon); }
+Server::~Server() { BPFPMU_LATE(mhd(), MHD_stop_daemon)(state_->daemon); }
 
 }  // namespace bpfpmu::http
