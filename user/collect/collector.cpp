@@ -20,6 +20,16 @@ bool counts_tasks(const Schema& schema) {
   });
 }
 
+// For a stretch of which the scheduler's hooks missed a part.
+void mark_held(const Schema& schema, Frame& frame) {
+  for (std::size_t event = 0; event < frame.width; ++event) {
+    if (schema.events[event].source != Source::Scheduler) continue;
+    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
+      frame.cells_of(row)[event].flags |= Cell::kHeld;
+    }
+  }
+}
+
 }  // namespace
 
 Collector::Collector(SchemaRef schema, const Hierarchy& hierarchy, const Targets& targets,
@@ -37,16 +47,7 @@ Collector::Collector(SchemaRef schema, const Hierarchy& hierarchy, const Targets
   shared_.start();
 }
 
-// Without `whole`, its hooks missed a part of the stretch.
-void Collector::drain_scheduler(bool whole) {
-  if (whole && scheduler_) scheduler_->drain(builder_);
-  Frame& frame = builder_.frame();
-  for (std::size_t event = 0; !whole && event < frame.width; ++event) {
-    if (schema_->events[event].source != Source::Scheduler) continue;
-    for (std::size_t row = 0; row < frame.rows.size(); ++row) {
-      frame.cells_of(row)[event].flags |= Cell::kHeld;
-    }
-  }
+void Collector::hold_scheduler_if_costly() {
   if (!holds_waiting_ || (!scheduler_ && !held_until_ns_)) return;
   if (tasks_->governor().share_of_cap(kSchedulerNs) > (scheduler_ ? 1 : 0.5)) {
     scheduler_.reset();
@@ -64,7 +65,12 @@ Frame Collector::take() {
   builder_.frame().duration_ns = until - std::exchange(since_ns_, until);
   builder_.frame().end_ns = wall_clock_ns() - (monotonic_ns() - until);
   shared_.drain(builder_);
-  drain_scheduler(!held);
+  if (held) {
+    mark_held(*schema_, builder_.frame());
+  } else if (scheduler_) {
+    scheduler_->drain(builder_);
+  }
+  hold_scheduler_if_costly();
   if (tasks_) owners_.end_interval();
   return builder_.take();
 }

@@ -31,7 +31,7 @@ class Collector {
   [[nodiscard]] bool overrun() const { return tasks_ && tasks_->overrun(); }
 
  private:
-  void drain_scheduler(bool whole);
+  void hold_scheduler_if_costly();
 
   SchemaRef schema_;
   Hierarchy hierarchy_;
