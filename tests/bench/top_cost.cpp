@@ -16,6 +16,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "support/cgroups.hpp"
+#include "support/churn.hpp"
 #include "support/paths.hpp"
 
 namespace {
@@ -68,11 +69,7 @@ class RunningTop {
     return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
   }
 
-  [[nodiscard]] std::string resident() const {
-    const std::string status = read_attribute(fmt::format("/proc/{}/status", pid_)).value();
-    const std::size_t at = status.find("VmRSS:") + 6;
-    return std::string(trim(status.substr(at, status.find('\n', at) - at)));
-  }
+  [[nodiscard]] double resident_mb() const { return test::status_mb(pid_, "VmRSS"); }
 
  private:
   int master_ = -1;
@@ -121,8 +118,8 @@ int main() try {
   top.watch(20s);
   const double share =
       (top.cpu_seconds() - before) / std::chrono::duration<double>(Steady::now() - start).count();
-  fmt::print("left open with 1,000 active cgroups: {:.2f}% of a core, {} resident\n", 100 * share,
-             top.resident());
+  fmt::print("left open with 1,000 active cgroups: {:.2f}% of a core, {:.1f} MB resident\n",
+             100 * share, top.resident_mb());
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;

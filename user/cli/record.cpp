@@ -1,6 +1,5 @@
 // bpfpmu record: count as stat does, into a file.
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <memory>

@@ -45,10 +45,11 @@ int keep_pause(const std::string& folder, const std::string& tag) {
 }
 
 int forget_pauses(const std::string& folder, const std::optional<std::string>& tag) {
+  const std::string boot = this_boot();
   int error = 0;
   for (const std::string& path : pause_links(folder)) {
     const std::string target = target_of(path);
-    if (tag ? target != this_boot() + *tag : target.empty()) continue;
+    if (tag ? target != boot + *tag : target.empty()) continue;
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) error = errno;
   }
   return error;

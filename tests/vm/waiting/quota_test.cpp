@@ -9,6 +9,7 @@
 
 #include "support/cgroups.hpp"
 #include "support/contention.hpp"
+#include "support/setting.hpp"
 #include "support/watch.hpp"
 #include "support/workloads.hpp"
 
@@ -16,11 +17,6 @@ namespace bpfpmu::test {
 namespace {
 
 using namespace std::chrono_literals;
-
-void set_file(const std::string& path, const std::string& value) {
-  std::ofstream file(path);
-  if (!(file << value << std::flush)) throw std::runtime_error("cannot write " + path);
-}
 
 bool any_estimate(const JsonRows& rows, const std::string& event) {
   return std::ranges::any_of(
@@ -31,14 +27,14 @@ class Quota : public testing::Test {
  protected:
   Quota() {
     if (!std::filesystem::exists("/sys/fs/cgroup/unified")) {
-      set_file("/sys/fs/cgroup/cgroup.subtree_control", "+cpu");
-      set_file(tree_.directory() + "/cgroup.subtree_control", "+cpu");
+      write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+cpu");
+      write_setting(tree_.directory() + "/cgroup.subtree_control", "+cpu");
     }
     for (const char* name : {"hog", "pod/a", "pod/b"}) tree_.create(name);
   }
 
   void set(const std::string& file, const std::string& value) const {
-    set_file(tree_.directory(file), value);
+    write_setting(tree_.directory(file), value);
   }
 
   // Runs a worker in each cgroup while the hog spins. Gives the sum of their run delays.
@@ -192,10 +188,10 @@ TEST_F(QuotaInV1, IsReadThereUnderTheSamePathAndElseEstimated) {
     const std::string folder =
         "/sys/fs/cgroup/cpu,cpuacct" + (same_path ? tree_.path("pod/a") : "/other");
     std::filesystem::create_directories(folder);
-    set_file(folder + "/cpu.cfs_quota_us", "20000");
+    write_setting(folder + "/cpu.cfs_quota_us", "20000");
     const std::string cgroup = same_path ? "pod/a" : "pod/b";
     Watch watch(arguments_);
-    work({cgroup}, [&] { set_file(folder + "/cgroup.procs", "0"); });
+    work({cgroup}, [&] { write_setting(folder + "/cgroup.procs", "0"); });
     const JsonRows rows = of(watch.finish(), cgroup);
 
     std::ifstream stat(folder + "/cpu.stat");
