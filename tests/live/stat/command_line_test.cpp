@@ -13,6 +13,7 @@
 #include "kernel_objects.hpp"
 #include "support/cgroups.hpp"
 #include "support/paths.hpp"
+#include "support/stand_in_sysfs.hpp"
 #include "support/temp_dir.hpp"
 #include "support/watch.hpp"
 #include "support/workloads.hpp"
@@ -284,6 +285,14 @@ TEST(Doctor, ReportsEachRequirement) {
     EXPECT_THAT(outcome.out, HasSubstr(topic));
   }
   EXPECT_THAT(outcome.out, Not(HasSubstr("FAIL")));
+}
+
+TEST(Doctor, SuggestsLeavingIsolatedCpusOut) {
+  for (const std::string list : {"isolated", "nohz_full"}) {
+    const TempDir sysfs(a64fx_sysfs(4, 4));
+    sysfs.write("devices/system/cpu/" + list, "2-3\n");
+    EXPECT_THAT(run_bpfpmu({"doctor", "--sysfs", sysfs.path()}).out, HasSubstr("give -C 0-1."));
+  }
 }
 
 TEST(Doctor, GivesTheRemedyWithoutPrivileges) {
