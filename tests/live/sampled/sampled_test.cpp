@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <filesystem>
 #include <random>
 #include <thread>
 
@@ -223,24 +222,29 @@ TEST(Cap, WaitingIsDroppedForAStormAndComesBack) {
       return table.rows.back().events[waiting].count.missing == wanted;
     });
   };
-  const auto hooks = [] {
-    return std::ranges::count_if(list_directory("/proc/self/fd"), [](const std::string& fd) {
-      std::error_code closed;
-      return std::filesystem::read_symlink("/proc/self/fd/" + fd, closed)
-          .string()
-          .ends_with("link");
+  // By tracepoint, since the sampled mode brings links of its own.
+  const auto hooks = [](const std::string& tracepoint) {
+    return std::ranges::count_if(list_directory("/proc/self/fdinfo"), [&](const std::string& fd) {
+      const std::string info = read_attribute("/proc/self/fdinfo/" + fd).value_or("") + '\n';
+      return info.find("tp_name:\t" + tracepoint + '\n') != std::string::npos;
     });
   };
+  const auto expect_waiting_hooks = [&](int each) {
+    for (const char* tracepoint : {"sched_wakeup", "sched_wakeup_new", "sched_migrate_task"}) {
+      EXPECT_EQ(hooks(tracepoint), each) << tracepoint;
+    }
+    EXPECT_THAT(hooks("sched_switch") - each, testing::AnyOf(0, 1)) << "the counters' own";
+  };
   ASSERT_TRUE(becomes(Missing::No));
-  const auto calm_hooks = hooks();
+  expect_waiting_hooks(1);
   {
     // Within one cgroup, where the counters themselves cost next to nothing.
     const PingPong storm(last_cpu(), [](int /*side*/) {});
     ASSERT_TRUE(becomes(Missing::Held));
-    EXPECT_LE(hooks(), calm_hooks - 4);
+    expect_waiting_hooks(0);
   }
   ASSERT_TRUE(becomes(Missing::No));
-  EXPECT_GE(hooks(), calm_hooks);
+  expect_waiting_hooks(1);
 }
 
 TEST(Cap, OffStaysExactInAStorm) {
