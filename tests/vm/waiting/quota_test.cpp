@@ -1,11 +1,13 @@
 // Throttling, against cpu.stat and /proc/PID/schedstat, beside a neighbour that never sleeps.
 #include <gmock/gmock.h>
 #include <sched.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <list>
+#include <map>
 
 #include "support/cgroups.hpp"
 #include "support/contention.hpp"
@@ -37,9 +39,28 @@ class Quota : public testing::Test {
     write_setting(tree_.directory(file), value);
   }
 
+  // Sets a quota that is never reached. work() makes it `tight` for the time of the work alone:
+  // bpfpmu has to take its first reading before, and a quota that ran out in a worker's exit would
+  // add a period to cpu.stat with nobody held back.
+  void limit_by(const std::string& file, const std::string& tight) {
+    write_setting(file, kLooseQuota);
+    quotas_[file] = tight;
+  }
+  void limit(const std::string& cgroup, const std::string& tight = "20000 100000") {
+    limit_by(tree_.directory(cgroup + "/cpu.max"), tight);
+  }
+
+  // The hog has the CPU for 80% of the time, and gives way. At the end of a throttling that takes
+  // it a tick or two, which is true waiting, so the periods are long.
+  void limit_pod_beside_a_meek_hog() {
+    limit("pod", "100000 500000");
+    set("hog/cpu.idle", "1");
+    burn_ = 500ms;
+  }
+
   // Runs a worker in each cgroup while the hog spins. Gives the sum of their run delays.
   double work(
-      const Words& cgroups, const std::function<void()>& prepare = [] {}) const {
+      const Words& cgroups, Watch* watch, const std::function<void()>& prepare = [] {}) const {
     const Process hog([&] {
       tree_.enter("hog");
       spin_forever();
@@ -47,15 +68,19 @@ class Quota : public testing::Test {
     std::list<Process> workers;
     for (const std::string& cgroup : cgroups) {
       workers.emplace_back([&] {
-        tree_.enter(cgroup);
         prepare();
         const double before = run_delay();
-        // This gives bpfpmu its turn, to take its first reading.
-        ::usleep(200'000);
-        burn_cpu(300ms / cgroups.size());
+        tree_.enter(cgroup);
+        ::kill(::getpid(), SIGSTOP);
+        burn_cpu(burn_ / cgroups.size());
+        for (const auto& [file, tight] : quotas_) write_setting(file, kLooseQuota);
         print_figure(run_delay() - before);
       });
+      ::waitpid(workers.back().pid(), nullptr, WUNTRACED);
     }
+    if (watch != nullptr) watch->await_intervals(2);
+    for (const auto& [file, tight] : quotas_) write_setting(file, tight);
+    for (const Process& worker : workers) worker.signal(SIGCONT);
     double delay = 0;
     for (Process& worker : workers) delay += std::stod(worker.wait().out);
     return delay;
@@ -68,18 +93,18 @@ class Quota : public testing::Test {
     return rows_where(rows, "cgroup", tree_.path(cgroup));
   }
 
-  // A worker may be throttled once more as it exits.
+  static constexpr const char* kLooseQuota = "9000000";
   static constexpr double kOnePeriod = 100e6;
   const Words arguments_{"-I", "500", "-e", "wait-time,throttled-time", "--tree"};
   CgroupTree tree_;
+  std::map<std::string, std::string> quotas_;  // by file
+  std::chrono::milliseconds burn_ = 300ms;
 };
 
 TEST_F(Quota, IsNeverBlamedOnTheNeighbourThatRanMeanwhile) {
-  set("pod/cpu.max", "20000 100000");
-  // The hog has the CPU for 80% of the time, but gives way at once.
-  set("hog/cpu.idle", "1");
+  limit_pod_beside_a_meek_hog();
   Watch watch(arguments_);
-  work({"pod/a"});
+  work({"pod/a"}, &watch);
   const JsonRows rows = of(watch.finish(), "pod/a");
 
   ASSERT_GT(throttled("pod"), 800e6);
@@ -90,9 +115,9 @@ TEST_F(Quota, IsNeverBlamedOnTheNeighbourThatRanMeanwhile) {
 }
 
 TEST_F(Quota, AndARealNeighbourShareTheDelayBetweenThem) {
-  set("pod/cpu.max", "20000 100000");
+  limit("pod");
   Watch watch(arguments_);
-  const double delay = work({"pod/a"});
+  const double delay = work({"pod/a"}, &watch);
   const JsonRows rows = of(watch.finish(), "pod/a");
 
   ASSERT_GT(throttled("pod"), 300e6);
@@ -103,11 +128,10 @@ TEST_F(Quota, AndARealNeighbourShareTheDelayBetweenThem) {
 }
 
 TEST_F(Quota, OfAParentIsCountedOnceForItsChildren) {
-  set("pod/cpu.max", "20000 100000");
+  limit_pod_beside_a_meek_hog();
   set("pod/cgroup.subtree_control", "+cpu");
-  set("hog/cpu.idle", "1");
   Watch watch(arguments_);
-  work({"pod/a", "pod/b"});
+  work({"pod/a", "pod/b"}, &watch);
   const JsonRows rows = watch.finish();
 
   const double witness = throttled("pod");
@@ -123,24 +147,27 @@ TEST_F(Quota, OfAParentIsCountedOnceForItsChildren) {
 }
 
 TEST_F(Quota, InsideAnEqualOneIsNotAddedToIt) {
-  set("pod/cpu.max", "20000 100000");
+  limit("pod");
   set("pod/cgroup.subtree_control", "+cpu");
-  set("pod/a/cpu.max", "20000 100000");
+  limit("pod/a");
   Watch watch(arguments_);
-  const double delay = work({"pod/a"});
+  const double delay = work({"pod/a"}, &watch);
   const double counted = sum_of(of(watch.finish(), "pod"), "throttled-time");
   EXPECT_GT(counted, 0.99 * std::max(throttled("pod"), throttled("pod/a")));
   EXPECT_LT(counted, delay + kOnePeriod);
 }
 
 TEST_F(Quota, OfACgroupThatIsGoneIsEstimated) {
-  set("pod/cpu.max", "20000 100000");
+  limit("pod");
   Process stat(bpfpmu_command({"stat", "-a", "--format", "json", "-e", "throttled-time", "--", "sh",
                                "-c", "echo $$; exec sleep 100"}));
   ASSERT_TRUE(eventually([&] { return !stat.out().empty(); }));
-  work({"pod/a"});
+  // So that the cgroup's whole life falls between two of bpfpmu's readings.
+  stat.signal(SIGSTOP);
+  work({"pod/a"}, nullptr);
   const double witness = throttled("pod");
   for (const char* name : {"pod/a", "pod/b", "pod"}) tree_.remove(name);
+  stat.signal(SIGCONT);
   ::kill(std::stoi(stat.out()), SIGKILL);
 
   const std::string printed = stat.wait().err;
@@ -155,8 +182,7 @@ using TwoCpus = Quota;
 
 // The worker is moved from CPU to CPU, mostly while it is throttled.
 TEST_F(TwoCpus, AWaitThatIsMigratedIsStillSplitRightly) {
-  set("pod/cpu.max", "20000 100000");
-  set("hog/cpu.idle", "1");
+  limit_pod_beside_a_meek_hog();
   Watch watch({"-I", "500", "-e", "wait-time,throttled-time,cpu-migrations"});
   const Process second_hog([&] {
     tree_.enter("hog");
@@ -172,7 +198,7 @@ TEST_F(TwoCpus, AWaitThatIsMigratedIsStillSplitRightly) {
       for (pid_t pid = 0; members >> pid;) ::sched_setaffinity(pid, sizeof only, &only);
     }
   });
-  const double delay = work({"pod/a"});
+  const double delay = work({"pod/a"}, &watch);
   const JsonRows rows = of(watch.finish(), "pod/a");
 
   ASSERT_GT(sum_of(rows, "cpu-migrations"), 5);
@@ -188,10 +214,10 @@ TEST_F(QuotaInV1, IsReadThereUnderTheSamePathAndElseEstimated) {
     const std::string folder =
         "/sys/fs/cgroup/cpu,cpuacct" + (same_path ? tree_.path("pod/a") : "/other");
     std::filesystem::create_directories(folder);
-    write_setting(folder + "/cpu.cfs_quota_us", "20000");
+    limit_by(folder + "/cpu.cfs_quota_us", "20000");
     const std::string cgroup = same_path ? "pod/a" : "pod/b";
     Watch watch(arguments_);
-    work({cgroup}, [&] { write_setting(folder + "/cgroup.procs", "0"); });
+    work({cgroup}, &watch, [&] { write_setting(folder + "/cgroup.procs", "0"); });
     const JsonRows rows = of(watch.finish(), cgroup);
 
     std::ifstream stat(folder + "/cpu.stat");
