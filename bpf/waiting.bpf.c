@@ -93,7 +93,8 @@ static __always_inline bool same_key(const struct waiting_record* a,
 __noinline int add_record(struct waiting_record* record) {
   struct waiting_cpu* here = cpu_at(bpf_get_smp_processor_id());
   if (!here || !record) return 0;
-  if (here->flushing) {
+  // A CPU that is not counted has records only of tasks that it moves off others, and no flush.
+  if (here->flushing || !here->counted) {
     send(here, record);
     return 0;
   }
@@ -374,7 +375,7 @@ __noinline int send_cached(__u32 slot) {
   return 0;
 }
 
-// Run on each CPU by user space.
+// Run on each counted CPU by user space.
 SEC("raw_tp")
 int flush(void* context) {
   struct waiting_cpu* here = cpu_at(bpf_get_smp_processor_id());

@@ -10,11 +10,11 @@
 
 namespace bpfpmu::test {
 
-void pin_to_cpu(int cpu) {
+void pin_to_cpu(int cpu, pid_t pid) {
   cpu_set_t set;
   CPU_ZERO(&set);
   CPU_SET(cpu, &set);
-  if (::sched_setaffinity(0, sizeof set, &set) != 0) throw std::runtime_error("cannot pin");
+  if (::sched_setaffinity(pid, sizeof set, &set) != 0) throw std::runtime_error("cannot pin");
 }
 
 void burn_cpu(std::chrono::nanoseconds time) {

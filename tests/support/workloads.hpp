@@ -1,12 +1,15 @@
 // Work of a known size, for the body of a Process.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstddef>
 
 namespace bpfpmu::test {
 
-void pin_to_cpu(int cpu);
+// By default, the calling thread.
+void pin_to_cpu(int cpu, pid_t pid = 0);
 // Uses this much of the calling thread's CPU time, however long that takes.
 void burn_cpu(std::chrono::nanoseconds time);
 [[noreturn]] void spin_forever();

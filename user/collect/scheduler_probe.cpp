@@ -151,9 +151,8 @@ class SchedulerProbe : public Probe {
     }
   }
 
-  // A migration is noted by the CPU that does it, which need not be a counted one.
   void flush() {
-    for (int number = 0; number < possible_cpus_; ++number) {
+    for (const int number : schema_->cpus) {
       run_program(skeleton_->progs.flush, number);
       ring_->drain();
     }
