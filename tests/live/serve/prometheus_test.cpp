@@ -107,6 +107,12 @@ Words dashboard_queries() {
   return queries;
 }
 
+std::string manuals_query() {
+  const std::string page = read_file(source_path("docs/serve.md"), 1U << 20U);
+  const std::size_t start = page.find('\n', page.find("```promql"));
+  return page.substr(start, page.find("```", start) - start);
+}
+
 // Every recording rule gives series. An alert may be silent, but every metric that it reads exists.
 void expect_rules_work(const Prometheus& prometheus) {
   const Json groups = prometheus.api("rules")["groups"];
@@ -166,6 +172,7 @@ TEST(RealPrometheus, ScrapesAFleetAndAnswersEveryShippedQuery) {
       << prometheus.log();
   // From summed counters. The mean of the two containers' own ratios would be 3.
   EXPECT_TRUE(gives("namespace_container:bpfpmu_instructions_per_cycle:ratio_rate5m", 1.5));
+  EXPECT_TRUE(gives(manuals_query(), 1.5));
   EXPECT_TRUE(gives("count(instance:bpfpmu_overhead:ratio_rate5m)", 3));
   EXPECT_THAT(prometheus.api("labels").dump(), testing::Not(testing::HasSubstr("exported_")));
 

@@ -89,6 +89,18 @@ TEST_F(Slurm, AJobThatAsksGetsItsOwnReport) {
   EXPECT_THAT(list_directory("/run/bpfpmu-slurm"), testing::Not(testing::Contains("report-" + id)));
 }
 
+// The manual's two commands for several nodes.
+TEST_F(Slurm, AJobRecordsItsNodesAndOneReportReadsThem) {
+  const std::string report = shell(R"(mkdir /tmp/job && cd /tmp/job
+      printf '#!/bin/sh\nsleep 1\n' >solver && chmod +x solver
+      srun --ntasks-per-node 1 bpfpmu record -a -o 'job%q{SLURM_JOB_ID}.%h.bpfpmu' -- ./solver
+      bpfpmu report job*.*.bpfpmu)");
+  EXPECT_THAT(
+      list_directory("/tmp/job"),
+      testing::UnorderedElementsAre("solver", testing::MatchesRegex("job[0-9]+.guest.bpfpmu")));
+  EXPECT_THAT(report, testing::ContainsRegex("\njob_[0-9]+/step_0/task_0 +[0.]*[1-9]"));
+}
+
 int counters_held(const Process& daemon) {
   return std::stoi(
       shell("ls -l /proc/$1/fd | grep perf_event | wc -l", {std::to_string(daemon.pid())}));
