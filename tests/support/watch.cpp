@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 
 #include "support/workloads.hpp"
 
@@ -100,6 +101,14 @@ PingPong::PingPong(int cpu, const Step& enter, const Step& work)
     : pipes_(two_pipes()),
       first_([&] { play(0, pipes_, cpu, enter, work); }),
       second_([&] { play(1, pipes_, cpu, enter, work); }) {}
+
+PingPong storm_across_cgroups(const CgroupTree& tree, const PingPong::Step& work) {
+  for (const char* side : {"0", "1"}) {
+    if (!std::filesystem::exists(tree.directory(side))) tree.create(side);
+  }
+  return {static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1,
+          [&](int side) { tree.enter(std::to_string(side)); }, work};
+}
 
 void expect_rows_add_up(const JsonRows& rows, const std::string& event) {
   std::uint64_t sum = 0;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "support/cgroups.hpp"
 #include "support/json_rows.hpp"
 #include "support/known_calls.hpp"
 #include "support/process.hpp"
@@ -51,6 +52,9 @@ class PingPong {
   Process first_;
   Process second_;
 };
+
+// A PingPong on the last CPU, between the cgroups "0" and "1", which it makes in `tree`.
+PingPong storm_across_cgroups(const CgroupTree& tree, const PingPong::Step& work = {});
 
 // Checks that in each interval the rows add up to the total, to the unit.
 void expect_rows_add_up(const JsonRows& rows, const std::string& event);

@@ -14,6 +14,7 @@
 #include "serve_support.hpp"
 #include "support/contention.hpp"
 #include "support/json_rows.hpp"
+#include "support/watch.hpp"
 #include "support/workloads.hpp"
 
 namespace bpfpmu::test {
@@ -122,6 +123,15 @@ TEST(Serve, ExportsWaitingAsTheKernelAccountsForIt) {
   };
   EXPECT_TRUE(eventually([&] { return waited() > 0.8 * witness; })) << witness;
   EXPECT_LT(waited(), 1.2 * witness);
+}
+
+TEST(Serve, SamplesAStormUnasked) {
+  REQUIRE_ROOT();
+  const CgroupTree tree;
+  const ServeProcess daemon({"-e", "cpu-clock"});
+  const PingPong storm = storm_across_cgroups(tree);
+  EXPECT_TRUE(
+      eventually([&] { return daemon.scrape().sum("bpfpmu_sampled_seconds_total", {}) > 0; }));
 }
 
 TEST(Serve, OnlyItsOwnerCanPauseIt) {

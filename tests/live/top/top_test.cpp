@@ -15,6 +15,7 @@
 #include "support/cgroups.hpp"
 #include "support/exporter_client.hpp"
 #include "support/sample_frames.hpp"
+#include "support/watch.hpp"
 #include "support/workloads.hpp"
 
 namespace bpfpmu::test {
@@ -212,6 +213,13 @@ TEST_F(Top, NamesTheNeighbourThatAWorkloadWaitsBehind) {
   EXPECT_TRUE(tmux_->shows_line({" victim ", "hog"}));
   tmux_->press({"/", "victim", "Enter"});
   EXPECT_TRUE(tmux_->shows("for a CPU that " + tree_->path("hog") + " held"));
+}
+
+TEST_F(Top, SamplesAStormUnasked) {
+  tmux_->enter("$BPFPMU top -G " + tree_->path());
+  ASSERT_TRUE(tmux_->shows("[total]"));
+  const PingPong storm = storm_across_cgroups(*tree_);
+  EXPECT_TRUE(tmux_->shows_line({"Data", "sampled"}));
 }
 
 TEST_F(Top, MarksARowThatHasExited) {
