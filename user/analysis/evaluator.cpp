@@ -56,8 +56,9 @@ EventValue value_of(const Event& event, std::uint32_t index, const Cell& cell) {
   if ((cell.flags & Cell::kApportioned) != 0) count.apportioned_by = event.apportion_by;
   if ((cell.flags & Cell::kSampled) != 0) {
     count.estimated = true;
-    count.error = kStandardErrors * std::sqrt(cell.variance);
-    if ((cell.flags & Cell::kShortSlices) != 0) count.error += kShortSliceBias * count.number;
+    const double least = (cell.flags & Cell::kShortSlices) != 0 ? kShortSliceBias : 0;
+    count.error =
+        (kStandardErrors * std::sqrt(cell.variance)) + std::max(cell.bias, least * count.number);
   }
   return value;
 }

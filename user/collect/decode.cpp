@@ -6,6 +6,21 @@
 namespace bpfpmu::collect {
 namespace {
 
+// Above this many switches a second, a good part of the CPU's time is in slices under 50 µs.
+constexpr double kShortSliceRate = 2000;
+// An interrupt that comes during a switch waits, and falls on the next task. In a virtual machine
+// that moved up to 0.9 µs a switch, and left a task that did nothing but switch short by half of
+// its estimate.
+constexpr double kMovedSecondsASwitch = 1.5e-6;
+constexpr double kMostBiasOfARow = 2.0 / 3;
+
+// Says how much of a CPU's count may have been sampled on the wrong side of a switch.
+void note_bias(const CpuInterval& interval, Cell& whole) {
+  const auto rate = interval.switches_a_second;
+  if (!rate || *rate > kShortSliceRate) whole.flags |= Cell::kShortSlices;
+  whole.bias = whole.scaled * (rate ? *rate * kMovedSecondsASwitch : 1);
+}
+
 std::uint32_t row_for(const CpuInterval& interval, const std::uint64_t* row, Owners& owners,
                       FrameBuilder& builder) {
   return builder.row(owners.row(*reinterpret_cast<const owner_head*>(row), interval.place));
@@ -78,12 +93,14 @@ Cell sampled_part(const Cell& whole, std::uint64_t before, std::uint64_t own, st
   const double weight = whole.scaled / static_cast<double>(std::max<std::uint64_t>(all, 1));
   const std::uint64_t running =
       whole.running == 0 ? 0 : std::max<std::uint64_t>(part_of(enabled, whole.coverage()), 1);
+  const double scaled = static_cast<double>(raw) * factor;
   return {.raw = raw,
-          .scaled = static_cast<double>(raw) * factor,
+          .scaled = scaled,
           .enabled = enabled,
           .running = running,
           .blind = running == 0 ? enabled : 0,
           .variance = weight * weight * static_cast<double>(own + 1),
+          .bias = std::min(whole.bias, kMostBiasOfARow * scaled),
           .flags = whole.flags | Cell::kSampled};
 }
 
@@ -94,7 +111,7 @@ void split_by_samples(const CpuInterval& interval, std::uint32_t slot,
   const Encoding& encoding = interval.layout.slots[slot].on_cpu[interval.cpu].value();
   const bool samples = interval.states[slot].samples;
   Cell whole = cell_from(interval, interval.lanes(interval.bank.whole_cpu), slot);
-  if (interval.short_slices && samples_by_interrupt(encoding)) whole.flags |= Cell::kShortSlices;
+  if (samples_by_interrupt(encoding)) note_bias(interval, whole);
 
   const auto own = [&](std::size_t i) { return interval.lanes(interval.bank.owned[i])[slot]; };
   const std::uint64_t lost = interval.lanes(interval.bank.other)[slot];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "collect/cpu_counters.hpp"
@@ -18,7 +19,7 @@ struct CpuInterval {
   std::span<const SlotState> states;
   int cpu = 0;
   std::uint32_t place = 0;
-  bool short_slices = false;  // the CPU switched so often that interrupts are biased
+  std::optional<double> switches_a_second;  // nothing where the kernel hides them
 
   [[nodiscard]] const std::uint64_t* lanes(const std::uint64_t* row) const {
     return row + layout.head_words;

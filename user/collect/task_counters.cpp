@@ -11,8 +11,11 @@
 namespace bpfpmu::collect {
 namespace {
 
-// Above this many switches a second, a good part of the CPU's time is in slices under 50 µs.
-constexpr double kShortSliceRate = 2000;
+std::optional<double> switch_rate(const CpuLoad& load) {
+  if (load.switches_hidden) return std::nullopt;
+  return 1e9 * static_cast<double>(load.switches) /
+         static_cast<double>(std::max<std::uint64_t>(load.elapsed_ns, 1));
+}
 
 // After a CPU has been offline, its counters read well but stand still for good.
 bool stood_still(const CpuInterval& interval, const CpuLoad& load) {
@@ -95,15 +98,12 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
   cpu.switches = header.all_switches;
   cpu.counters->update_coverage();
 
-  const CpuInterval interval{
-      .layout = tables_.layout(),
-      .bank = closed,
-      .states = cpu.counters->states(),
-      .cpu = cpu.number,
-      .place = schema_->place_of_cpu.at(cpu.number),
-      .short_slices =
-          load.switches_hidden || static_cast<double>(load.switches) >
-                                      kShortSliceRate * static_cast<double>(load.elapsed_ns) / 1e9};
+  const CpuInterval interval{.layout = tables_.layout(),
+                             .bank = closed,
+                             .states = cpu.counters->states(),
+                             .cpu = cpu.number,
+                             .place = schema_->place_of_cpu.at(cpu.number),
+                             .switches_a_second = switch_rate(load)};
   (load.sampled ? decode_sampled : decode_exact)(interval, *owners_, builder);
   for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
     load.totals.push_back(interval.total(slot, load.sampled));

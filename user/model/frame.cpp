@@ -35,6 +35,7 @@ Cell& Cell::operator+=(const Cell& other) {
   running += other.running;
   blind += other.blind;
   variance += other.variance;
+  bias += other.bias;
   flags |= other.flags;
   return *this;
 }

@@ -33,6 +33,7 @@ enum class Tag : std::uint8_t {
   Scaled = 20,
   Variance = 21,
   Flags = 22,
+  Bias = 23,
 };
 
 // In their stored order.
@@ -184,8 +185,8 @@ void read_rows(const Columns& columns, Frame& frame, const NamesByNumber& names)
 // Each field is stored as its distance from the usual case, which leaves only `raw` and one
 // `enabled` for a row that was counted all the time.
 void write_cells(std::string& out, const Frame& frame, std::size_t event) {
-  std::array<ColumnWriter, 7> columns;
-  auto& [raw, enabled, running, blind, scaled, variance, flags] = columns;
+  std::array<ColumnWriter, 8> columns;
+  auto& [raw, enabled, running, blind, scaled, variance, flags, bias] = columns;
   for (std::size_t at = event; at < frame.cells.size(); at += frame.width) {
     const Cell& cell = frame.cells[at];
     raw.put(cell.raw);
@@ -195,6 +196,7 @@ void write_cells(std::string& out, const Frame& frame, std::size_t event) {
     scaled.put(bits_of(cell.scaled) ^ bits_of(likely_scaled(cell)));
     variance.put(__builtin_bswap64(bits_of(cell.variance)));
     flags.put(cell.flags);
+    bias.put(__builtin_bswap64(bits_of(cell.bias)));
   }
   raw.move_to(out, Tag::Raw, event);
   enabled.move_to(out, Tag::Enabled, event);
@@ -203,6 +205,7 @@ void write_cells(std::string& out, const Frame& frame, std::size_t event) {
   scaled.move_to(out, Tag::Scaled, event);
   variance.move_to(out, Tag::Variance, event);
   flags.move_to(out, Tag::Flags, event);
+  bias.move_to(out, Tag::Bias, event);
 }
 
 void read_cells(const Columns& columns, Frame& frame, std::size_t event) {
@@ -213,6 +216,7 @@ void read_cells(const Columns& columns, Frame& frame, std::size_t event) {
   ColumnReader scaled = columns.open(Tag::Scaled, event);
   ColumnReader variance = columns.open(Tag::Variance, event);
   ColumnReader flags = columns.open(Tag::Flags, event);
+  ColumnReader bias = columns.open(Tag::Bias, event);
   for (std::size_t at = event; at < frame.cells.size(); at += frame.width) {
     Cell& cell = frame.cells[at];
     cell.raw = raw.get();
@@ -222,6 +226,7 @@ void read_cells(const Columns& columns, Frame& frame, std::size_t event) {
     cell.scaled = std::bit_cast<double>(scaled.get() ^ bits_of(likely_scaled(cell)));
     cell.variance = std::bit_cast<double>(__builtin_bswap64(variance.get()));
     cell.flags = static_cast<std::uint32_t>(flags.get());
+    cell.bias = std::bit_cast<double>(__builtin_bswap64(bias.get()));
   }
 }
 

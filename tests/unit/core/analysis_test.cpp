@@ -233,6 +233,22 @@ TEST(Sampling, RowsCarryBoundsAndTheTotalStaysExact) {
   EXPECT_TRUE(table_of(schema, frame, {.cgroups = {"/a"}}).rows[1].events[1].count.estimated);
 }
 
+TEST(Sampling, BiasAddsUpOverIntervalsWhereChanceAveragesOut) {
+  Cell sampled = exact(1000);
+  sampled.variance = 100;
+  sampled.bias = 400;
+  sampled.flags = Cell::kSampled | Cell::kShortSlices;
+  const auto error_of = [](const Cell& cell) {
+    const Frame frame = frame_of({{in_cgroup("/a"), {exact(10), cell}}});
+    return table_of(small_machine(), frame).rows[0].events[1].count.error;
+  };
+  Cell sum;
+  for (int interval = 0; interval < 4; ++interval) sum += sampled;
+  EXPECT_EQ(error_of(sum), 60 + 1600);
+  sum.bias = 0;
+  EXPECT_EQ(error_of(sum), 60 + 600) << "15% is the least among short slices";
+}
+
 TEST(Sampling, AnEventThatRefusedAPeriodIsMissingEvenInARowWithNoSample) {
   Frame frame = frame_of({{in_cgroup("/sampled"), {exact(10), {.flags = Cell::kCannotSample}}},
                           {in_cgroup("/earlier"), {exact(10), exact(5)}},
