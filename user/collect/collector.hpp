@@ -29,6 +29,10 @@ class Collector {
   void service();
   // Whether take() should be called now to keep to the Cap. Worth asking ten times a second.
   [[nodiscard]] bool overrun() const { return tasks_ && tasks_->overrun(); }
+  // Call this when it is not.
+  void carry_on() {
+    if (tasks_) tasks_->nudge_periods();
+  }
 
  private:
   void hold_scheduler_if_costly();

@@ -112,6 +112,18 @@ void CpuCounters::set_periods(const std::vector<std::uint64_t>& periods) {
     std::uint64_t period = on ? periods[slot] : kEndlessPeriod;
     ::ioctl(events_[slot].get(), PERF_EVENT_IOC_PERIOD, &period);
   }
+  periods_ = periods;
+}
+
+void CpuCounters::nudge_periods(double factor) {
+  for (std::uint32_t slot = 0; slot < periods_.size(); ++slot) {
+    if (!states_[slot].samples || periods_[slot] == 0 ||
+        !samples_by_interrupt(tables_->layout().slots[slot].on_cpu[cpu_].value())) {
+      continue;
+    }
+    auto period = static_cast<std::uint64_t>(static_cast<double>(periods_[slot]) * factor);
+    ::ioctl(events_[slot].get(), PERF_EVENT_IOC_PERIOD, &period);
+  }
 }
 
 }  // namespace bpfpmu::collect

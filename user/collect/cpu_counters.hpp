@@ -39,6 +39,8 @@ class CpuCounters {
 
   // By slot; 0 stops the slot's sampling. It goes on counting either way.
   void set_periods(const std::vector<std::uint64_t>& periods);
+  // Sets those periods times `factor`, for the slots that sample by interrupt.
+  void nudge_periods(double factor);
 
  private:
   int open_group(std::uint32_t leader, const std::vector<std::uint64_t>* periods);
@@ -48,6 +50,7 @@ class CpuCounters {
   bool online_ = true;
   std::vector<Fd> events_;  // by slot
   std::vector<Link> samplers_;
+  std::vector<std::uint64_t> periods_;
   std::vector<SlotState> states_;
   std::vector<Reading> last_;
   std::int64_t last_read_ns_ = 0;  // a moment after those

@@ -17,7 +17,7 @@ constexpr double kMostBiasOfARow = 2.0 / 3;
 // Says how much of a CPU's count may have been sampled on the wrong side of a switch.
 void note_bias(const CpuInterval& interval, Cell& whole) {
   const auto rate = interval.switches_a_second;
-  if (!rate || *rate > kShortSliceRate) whole.flags |= Cell::kShortSlices;
+  if (interval.has_short_slices()) whole.flags |= Cell::kShortSlices;
   whole.bias = whole.scaled * (rate ? *rate * kMovedSecondsASwitch : 1);
 }
 
@@ -137,6 +137,10 @@ std::uint64_t CpuInterval::total(std::uint32_t lane, bool sampled) const {
   std::uint64_t sum = lanes(bank.other)[lane];
   for (const std::uint64_t* row : bank.owned) sum += lanes(row)[lane];
   return sum;
+}
+
+bool CpuInterval::has_short_slices() const {
+  return !switches_a_second || *switches_a_second > kShortSliceRate;
 }
 
 bool CpuInterval::has_failed_reads() const {

@@ -24,6 +24,7 @@ struct CpuInterval {
   [[nodiscard]] const std::uint64_t* lanes(const std::uint64_t* row) const {
     return row + layout.head_words;
   }
+  [[nodiscard]] bool has_short_slices() const;
   [[nodiscard]] bool has_failed_reads() const;
   // A lane's sum over the whole CPU, for a bank of either mode.
   [[nodiscard]] std::uint64_t total(std::uint32_t lane, bool sampled) const;

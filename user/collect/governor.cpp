@@ -154,6 +154,8 @@ double Governor::share_of_cap(double more_ns) const {
   return cap_ ? (exact_share_ + (switches_a_ns_ * more_ns)) / *cap_ : 0;
 }
 
+double Governor::nudge() { return std::uniform_real_distribution(0.97, 1.03)(random_); }
+
 std::vector<std::uint64_t> Governor::periods(int cpu) {
   std::vector<std::uint64_t> periods(layout_->size());
   if (!sampling_) return periods;

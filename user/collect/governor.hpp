@@ -40,6 +40,9 @@ class Governor {
 
   // By slot, for one CPU. They differ at every call, so that no workload stays in step with them.
   std::vector<std::uint64_t> periods(int cpu);
+  // A factor for those within a stretch. It is near 1, since a stretch's samples all weigh the
+  // same.
+  double nudge();
 
  private:
   void learn_handover_cost(const CpuLoad& load);

@@ -104,6 +104,7 @@ CpuLoad TaskCounters::read_bank(Cpu& cpu, bool offline, FrameBuilder& builder) {
                              .cpu = cpu.number,
                              .place = schema_->place_of_cpu.at(cpu.number),
                              .switches_a_second = switch_rate(load)};
+  cpu.short_slices = interval.has_short_slices();
   (load.sampled ? decode_sampled : decode_exact)(interval, *owners_, builder);
   for (std::uint32_t slot = 0; slot < interval.layout.size(); ++slot) {
     load.totals.push_back(interval.total(slot, load.sampled));
@@ -142,6 +143,12 @@ void TaskCounters::end_stretch(cpu_mode next, FrameBuilder& builder) {
 void TaskCounters::set_periods() {
   for (const Cpu& cpu : cpus_) {
     if (cpu.counters) cpu.counters->set_periods(governor_.periods(cpu.number));
+  }
+}
+
+void TaskCounters::nudge_periods() {
+  for (const Cpu& cpu : cpus_) {
+    if (cpu.counters && cpu.short_slices) cpu.counters->nudge_periods(governor_.nudge());
   }
 }
 

@@ -35,6 +35,9 @@ class TaskCounters {
   void service() { tables_.drain_spill(); }
   // Whether the stretch should end now, so that the mode or the periods can change.
   [[nodiscard]] bool overrun() const;
+  // Interrupts can pull a workload that spins to deadlines into step with them, so among short
+  // slices a period must not last long.
+  void nudge_periods();
   [[nodiscard]] const Governor& governor() const { return governor_; }
 
  private:
@@ -43,6 +46,7 @@ class TaskCounters {
     std::unique_ptr<CpuCounters> counters;  // null while it is offline
     std::uint64_t since_ns = 0;
     std::uint64_t switches = 0;  // the CPU's count of them at that time
+    bool short_slices = false;
   };
 
   void open(Cpu& cpu);

@@ -135,6 +135,7 @@ void Source::State::wait_until(std::int64_t deadline) {
     }
     if (monotonic_ns() >= next_check) {
       if (collector->overrun()) return;
+      collector->carry_on();
       next_check = monotonic_ns() + kCapCheckNs;
     }
   } while (!ending && monotonic_ns() < deadline);

@@ -1,5 +1,6 @@
 // The sampled mode and the cap that switches to it. The witness is a second bpfpmu that counts
 // exactly, or the workload itself.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -7,6 +8,7 @@
 #include <thread>
 
 #include "analysis/analyser.hpp"
+#include "base/clock.hpp"
 #include "base/file.hpp"
 #include "live/source.hpp"
 #include "support/cgroups.hpp"
@@ -85,17 +87,54 @@ TEST(Sampled, TenthOfTheLoadIsWithinFivePercentAndWithinItsBound) {
   }
 }
 
+struct Comparison {
+  double real = 0;
+  Estimate estimate;
+};
+
+// The clock of the first side of a ping-pong whose sides work for so long in each turn.
+Comparison clock_of_short_turns(std::chrono::nanoseconds first, std::chrono::nanoseconds second) {
+  const CgroupTree tree;
+  const PingPong load = storm_across_cgroups(tree, [=](int side) {
+    const std::int64_t end = monotonic_ns() + (side == 0 ? first : second).count();
+    while (monotonic_ns() < end) continue;
+  });
+  Words words{"stat", "-e", "cpu-clock", "-d", "10", "--format", "json"};
+  Process exact(bpfpmu_command(words));
+  words.emplace_back("--sampled");
+  const JsonRows rows = parse_rows(run_bpfpmu(words).out);
+  const JsonRows truth = rows_where(parse_rows(exact.wait().out), "cgroup", tree.path("0"));
+  const Comparison both{sum_of(truth, "cpu-clock"), estimate_of(rows, tree.path("0"), "cpu-clock")};
+  std::cout << fmt::format("{:.2f} s, estimated at {:+.0f}% with a bound of {:.0f}%\n",
+                           both.real / 1e9, 100 * (both.estimate.count / both.real - 1),
+                           100 * both.estimate.error / both.real);
+  return both;
+}
+
+TEST(Sampled, ShortSlicesAreWithinFifteenPercentAndWithinTheirBound) {
+  REQUIRE_ROOT();
+  const auto [real, estimate] = clock_of_short_turns(35us, 140us);
+  EXPECT_NEAR(estimate.count, real, 0.15 * real);
+  EXPECT_NEAR(estimate.count, real, estimate.error);
+  EXPECT_LT(estimate.error, 0.35 * real) << "a bound this wide says nothing";
+}
+
+// The worst case: much of such a slice is the switch itself, which no interrupt can fall in.
+TEST(Sampled, SlicesThatOnlySwitchAreWithinTheirBound) {
+  REQUIRE_ROOT();
+  const auto [real, estimate] = clock_of_short_turns(0us, 30us);
+  EXPECT_NEAR(estimate.count, real, estimate.error);
+  EXPECT_LT(estimate.error, real);
+}
+
 TEST(Sampled, WorkloadsThatAlternateKeepTheirOwnRatios) {
   REQUIRE_ROOT();
   const CgroupTree tree;
-  tree.create("0");
-  tree.create("1");
   Watch exact({"-e", "cpu-clock,page-faults"});
   Watch sampled({"-e", "cpu-clock,page-faults", "--sampled", "-I", "1s"});
   {
-    const PingPong load(
-        last_cpu(), [&](int side) { tree.enter(std::to_string(side)); },
-        [](int side) { side == 0 ? touch_pages(50) : burn_cpu(100us); });
+    const PingPong load =
+        storm_across_cgroups(tree, [](int side) { side == 0 ? touch_pages(50) : burn_cpu(100us); });
     std::this_thread::sleep_for(3s);
   }
   const JsonRows truth = rows_where(exact.finish(), "cgroup", tree.path("0"));
@@ -112,13 +151,9 @@ TEST(Sampled, WorkloadsThatAlternateKeepTheirOwnRatios) {
 TEST(Sampled, PeriodsDoNotAliasWithEqualTurns) {
   REQUIRE_ROOT();
   const CgroupTree tree;
-  tree.create("0");
-  tree.create("1");
   Watch sampled({"-e", "page-faults", "--sampled", "-I", "500ms"});
   {
-    const PingPong load(
-        last_cpu(), [&](int side) { tree.enter(std::to_string(side)); },
-        [](int) { touch_pages(1); });
+    const PingPong load = storm_across_cgroups(tree, [](int) { touch_pages(1); });
     std::this_thread::sleep_for(1500ms);
   }
   const JsonRows rows = sampled.finish();
@@ -165,11 +200,20 @@ TEST(Sampled, ACommandWithNoSampleHasNoExactZero) {
   EXPECT_TRUE(events[kRareCall]["count"].is_null());
 }
 
+// With no hook and no sample, the flush is all that runs in the kernel.
+TEST(Sampled, TheReportedCostHasTheFlushInIt) {
+  REQUIRE_ROOT();
+  Watch watch({"-e", "alignment-faults", "--sampled"});
+  watch.await_intervals(3);
+  for (const Json& total : rows_where(watch.finish(), "kind", "total")) {
+    ASSERT_EQ(total["events"]["alignment-faults"]["count"], 0);
+    EXPECT_GT(total["health"]["kernel_seconds"], 0);
+  }
+}
+
 TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
   REQUIRE_ROOT();
   const CgroupTree tree;
-  tree.create("0");
-  tree.create("1");
   Watch watch({"-e", std::string("cpu-clock,page-faults,") + kRareCall, "--max-overhead", "1", "-I",
                "250ms"});
   constexpr int kCalls = 20'000;
@@ -182,7 +226,7 @@ TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
   watch.await_intervals(1);
   for (int storm = 0; storm < 2; ++storm) {
     {
-      const PingPong load(last_cpu(), [&](int side) { tree.enter(std::to_string(side)); });
+      const PingPong load = storm_across_cgroups(tree);
       watch.await_intervals(3);
     }
     watch.await_intervals(3);
@@ -250,9 +294,7 @@ TEST(Cap, WaitingIsDroppedForAStormAndComesBack) {
 TEST(Cap, OffStaysExactInAStorm) {
   REQUIRE_ROOT();
   const CgroupTree tree;
-  tree.create("0");
-  tree.create("1");
-  const PingPong load(last_cpu(), [&](int side) { tree.enter(std::to_string(side)); });
+  const PingPong load = storm_across_cgroups(tree);
   Watch watch({"-e", "cpu-clock", "--max-overhead", "off"});
   watch.await_intervals(4);
   for (const Json& total : rows_where(watch.finish(), "kind", "total")) {
