@@ -1,4 +1,4 @@
-// A CPU that -C leaves out. The guest isolates it, so that the scheduler does not call on it either.
+// A CPU that -C leaves out. The guest isolates it, so the scheduler does not call on it either.
 #include <gtest/gtest.h>
 #include <sched.h>
 
