@@ -12,7 +12,8 @@ __u32 moves;
 
 struct cpu_state {
   struct owner owner;
-  __u64 token;  // of the task that was last seen to get the CPU
+  __u64 task;   // the one that was last seen to get the CPU
+  __u64 token;  // its token
   __u32 bank;
   __u32 row;  // the owner's, in that bank
   // A cpu_mode, or MODE_BUSY while a program changes this state. sched_switch runs with interrupts
@@ -223,20 +224,32 @@ static __always_inline const struct css_set* set_of(const struct task_struct* ta
   return task->pid == 0 ? NULL : task->cgroups;
 }
 
-// Two tasks with the same token have the same owner, and it is cheaper to get than that.
-static __always_inline __u64 token_of(const struct task_struct* task) {
-  const bool by_cgroup_alone = owner_settings.grain == GRAIN_CGROUP && !owner_settings.use_marks;
-  return by_cgroup_alone ? (__u64)set_of(task) : (__u64)task;
+static __always_inline bool tokens_are_sets(void) {
+  return owner_settings.grain == GRAIN_CGROUP && !owner_settings.use_marks;
 }
 
-// The running task is not the one that was last seen to get the CPU. Unless a move explains that,
+// Two tasks with the same token have the same owner, and it is cheaper to get than that.
+static __always_inline __u64 token_of(const struct task_struct* task) {
+  return tokens_are_sets() ? (__u64)set_of(task) : (__u64)task;
+}
+
+// A move changes the running task's token some microseconds before its tracepoint says so.
+static __always_inline bool was_moved(const struct cpu_state* state,
+                                      const struct task_struct* current) {
+  if (state->moves_seen != moves || state->task == (__u64)current) return true;
+  // It got the CPU within its cgroup, unseen. For most of a move, the old set points to the new.
+  const struct css_set* old = (const struct css_set*)state->token;
+  return tokens_are_sets() && BPF_CORE_READ(old, mg_dst_cset) == current->cgroups;
+}
+
+// The running task lacks the token that was last seen to get the CPU. Unless a move explains that,
 // the kernel left a switch out of its tracepoint, as some sandboxes' kernels do. The slice then
 // goes to the task that is found running, and not to the one that is long gone.
 __noinline int catch_up(void) {
   struct cpu_state* state = this_cpu();
-  if (!state || state->moves_seen != moves) return 0;
-  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
   const struct task_struct* current = bpf_get_current_task_btf();
+  if (!state || was_moved(state, current)) return 0;
+  struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
   const struct owner owner = owner_of(current);
   if (!bank || same_owner(&state->owner, &owner)) return 0;
   state->owner = owner;
@@ -270,6 +283,7 @@ static __noinline int hand_over_to_task(const struct task_struct* previous,
   if (!state || state->mode != MODE_EXACT) return 0;
   state->mode = MODE_BUSY;
   if (previous && state->token != token_of(previous)) catch_up();
+  state->task = (__u64)next;
   state->token = token_of(next);
   hand_over(state, next);
   state->mode = MODE_EXACT;
@@ -279,7 +293,8 @@ static __noinline int hand_over_to_task(const struct task_struct* previous,
 // What hand_over_to_task() does when nothing is out of the ordinary, with no call but the reads.
 // Gives false, having changed nothing, in every other case. It needs no MODE_BUSY: interrupts are
 // off, and an NMI's sample leaves MODE_EXACT alone.
-static __always_inline bool hand_over_quickly(__u64 previous_token, const struct css_set* set) {
+static __always_inline bool hand_over_quickly(__u64 previous_token, const struct css_set* set,
+                                              const struct task_struct* next) {
   struct cpu_state* state = this_cpu();
   if (!state || state->mode != MODE_EXACT || state->token != previous_token) return false;
   struct bank* bank = bpf_map_lookup_elem(&banks, &state->bank);
@@ -293,6 +308,7 @@ static __always_inline bool hand_over_quickly(__u64 previous_token, const struct
   if (ending == starting || ending == ROW_SPILL) return false;
 
   ++bank->handovers;
+  state->task = (__u64)next;
   state->token = (__u64)set;
   state->owner.cgroup = cgroup;
   state->row = starting;
@@ -303,7 +319,7 @@ static __always_inline bool hand_over_quickly(__u64 previous_token, const struct
 // Apart from its caller, which then saves no registers to find that there is nothing to do.
 static __noinline int hand_over_to_cgroup(__u64 previous_token, const struct css_set* set,
                                           const struct task_struct* next) {
-  if (hand_over_quickly(previous_token, set)) return 0;
+  if (hand_over_quickly(previous_token, set, next)) return 0;
   return hand_over_to_task(bpf_get_current_task_btf(), next);
 }
 
@@ -366,6 +382,7 @@ int flush(__u64* arguments) {
   const struct task_struct* current = bpf_get_current_task_btf();
   const __u64 token = token_of(current);
   if (action == FLUSH_FLIP && mode == MODE_EXACT && state->token != token) catch_up();
+  state->task = (__u64)current;
   state->token = token;
   state->moves_seen = moves;
   if (action == FLUSH_RESTART) {

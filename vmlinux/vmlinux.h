@@ -72,6 +72,7 @@ struct cgroup {
 struct css_set {
   struct cgroup_subsys_state* subsys[1];
   struct cgroup* dfl_cgrp;
+  struct css_set* mg_dst_cset;
 };
 
 struct signal_struct {

@@ -24,7 +24,7 @@ void rally(const test::CgroupTree& tree) {
   std::array<int, 2> there{};
   std::array<int, 2> back{};
   if (::pipe(there.data()) != 0 || ::pipe(back.data()) != 0) return;
-  test::pin_to_cpu(static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1);
+  test::pin_to_cpu(test::last_cpu());
   char ball = 0;
   const test::Process partner([&] {
     tree.enter("b");

@@ -106,8 +106,7 @@ PingPong storm_across_cgroups(const CgroupTree& tree, const PingPong::Step& work
   for (const char* side : {"0", "1"}) {
     if (!std::filesystem::exists(tree.directory(side))) tree.create(side);
   }
-  return {static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1,
-          [&](int side) { tree.enter(std::to_string(side)); }, work};
+  return {last_cpu(), [&](int side) { tree.enter(std::to_string(side)); }, work};
 }
 
 void expect_rows_add_up(const JsonRows& rows, const std::string& event) {

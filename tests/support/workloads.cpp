@@ -10,6 +10,8 @@
 
 namespace bpfpmu::test {
 
+int last_cpu() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1; }
+
 void pin_to_cpu(int cpu, pid_t pid) {
   cpu_set_t set;
   CPU_ZERO(&set);

@@ -8,6 +8,7 @@
 
 namespace bpfpmu::test {
 
+int last_cpu();
 // By default, the calling thread.
 void pin_to_cpu(int cpu, pid_t pid = 0);
 // Uses this much of the calling thread's CPU time, however long that takes.

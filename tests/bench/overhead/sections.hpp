@@ -11,6 +11,7 @@
 #include "support/cgroups.hpp"
 #include "support/process.hpp"
 #include "support/reference_hook.hpp"
+#include "support/workloads.hpp"
 
 namespace bpfpmu::bench {
 
@@ -24,7 +25,7 @@ void kernel_memory();
 void capped_cost();
 
 // Workloads run on the last CPU, and tools on the first.
-int last_cpu();
+using test::last_cpu;
 
 // Software events, each of which needs a read of its own.
 using Events = std::vector<std::pair<std::string, perf_sw_ids>>;

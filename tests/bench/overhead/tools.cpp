@@ -42,8 +42,6 @@ double yardstick() {
 
 }  // namespace
 
-int last_cpu() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1; }
-
 Events first_events(std::size_t count) {
   Events events{{"cpu-clock", PERF_COUNT_SW_CPU_CLOCK},
                 {"task-clock", PERF_COUNT_SW_TASK_CLOCK},

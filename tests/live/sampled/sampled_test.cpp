@@ -20,8 +20,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-int last_cpu() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1; }
-
 struct Estimate {
   double count = 0;
   double error = 0;
@@ -251,12 +249,12 @@ TEST(Cap, AStormIsSampledAndNothingIsLostAtTheChanges) {
   for (const char* event : {"cpu-clock", "page-faults", kRareCall}) expect_rows_add_up(rows, event);
 }
 
-// As `top` counts.
+// As `top` counts, but with a cap that the rest of a busy machine stays under.
 TEST(Cap, WaitingIsDroppedForAStormAndComesBack) {
   REQUIRE_ROOT();
   live::Source source({.request = {.events = {"cpu-clock", "wait-time"}},
                        .interval = 250ms,
-                       .max_overhead = 1,
+                       .max_overhead = 3,
                        .caps_waiting = true});
   const analysis::Analyser analyser(source.schema(), {});
   const std::uint32_t waiting = source.schema()->find_event("wait-time").value();

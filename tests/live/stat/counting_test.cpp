@@ -112,7 +112,7 @@ TEST(Counting, ASpinnerThatNeverSwitchesShowsInEveryInterval) {
   const CgroupTree tree;
   const Process spinner([&] {
     tree.enter("");
-    pin_to_cpu(static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1);
+    pin_to_cpu(last_cpu());
     ::setpriority(PRIO_PROCESS, 0, -20);
     spin_forever();
   });
@@ -260,7 +260,7 @@ TEST(Counting, ASpinnerThatIsMovedFromOutsideChangesOwnerAtOnce) {
   const CgroupTree tree;
   tree.create("new");
   const Process spinner([&] {
-    pin_to_cpu(static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)) - 1);
+    pin_to_cpu(last_cpu());
     ::setpriority(PRIO_PROCESS, 0, -20);
     spin_forever();
   });
@@ -348,6 +348,27 @@ TEST(Counting, AFailedReadAddsNothingAndCountingResumes) {
   }
 }
 
+// The kernel changes a task's cgroup a moment before it says so, and some flushes fall in between.
+TEST(Counting, AFlushInTheMiddleOfAMoveChargesTheOldCgroup) {
+  REQUIRE_ROOT();
+  constexpr int kMoves = 40'000;
+  const CgroupTree tree;
+  tree.create("calls");
+  tree.create("quiet");
+  Watch watch({"-e", kRareCall, "-I", "1ms", "-G", tree.path()}, [] { pin_to_cpu(0); });
+  run_in(tree, "quiet", [&] {
+    pin_to_cpu(last_cpu());
+    for (int i = 0; i < kMoves; ++i) {
+      tree.enter("calls");
+      make_rare_calls(1);
+      tree.enter("quiet");
+    }
+  });
+  const JsonRows rows = watch.finish();
+  EXPECT_EQ(sum_of(rows_where(rows, "cgroup", tree.path("quiet")), kRareCall), 0);
+  EXPECT_GT(sum_of(rows_where(rows, "cgroup", tree.path("calls")), kRareCall), 0.99 * kMoves);
+}
+
 TEST(Counting, DescriptorsDoNotGrowWithCgroups) {
   REQUIRE_ROOT();
   const CgroupTree tree;
@@ -359,6 +380,7 @@ TEST(Counting, DescriptorsDoNotGrowWithCgroups) {
   };
   const auto visit = [&](int count) {
     run_in(tree, "0", [&] {
+      pin_to_cpu(last_cpu());
       for (int i = 0; i < count; ++i) {
         tree.create(std::to_string(i));
         tree.enter(std::to_string(i));
