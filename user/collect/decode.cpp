@@ -100,8 +100,8 @@ Cell sampled_part(const Cell& whole, std::uint64_t before, std::uint64_t own, st
           .running = running,
           .blind = running == 0 ? enabled : 0,
           .variance = weight * weight * static_cast<double>(own + 1),
-          .bias = std::min(whole.bias, kMostBiasOfARow * scaled),
-          .flags = whole.flags | Cell::kSampled};
+          .flags = whole.flags | Cell::kSampled,
+          .bias = std::min(whole.bias, kMostBiasOfARow * scaled)};
 }
 
 void split_by_samples(const CpuInterval& interval, std::uint32_t slot,

@@ -32,8 +32,8 @@ struct Cell {
   std::uint64_t running = 0;
   std::uint64_t blind = 0;  // the part of `enabled` from readings that never ran
   double variance = 0;      // of `scaled`, from sampling
-  double bias = 0;          // how far interrupts that waited for a switch can have moved `scaled`
   std::uint32_t flags = 0;
+  double bias = 0;  // how far interrupts that waited for a switch can have moved `scaled`
 
   static Cell from_reading(std::uint64_t raw, std::uint64_t enabled, std::uint64_t running);
 

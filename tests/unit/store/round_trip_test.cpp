@@ -56,8 +56,14 @@ class RandomFrames {
       return whole ? static_cast<double>(number() % 1'000'000) : static_cast<double>(number()) / 7;
     };
     if (!whole && random_() % 2 == 0) return Cell::from_reading(number(), number(), number());
-    return {number(), real(), number(), number(),
-            number(), real(), real(),   static_cast<std::uint32_t>(number())};
+    return {number(),
+            real(),
+            number(),
+            number(),
+            number(),
+            real(),
+            static_cast<std::uint32_t>(number()),
+            real()};
   }
 
   std::string bytes() {
