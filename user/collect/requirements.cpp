@@ -51,9 +51,9 @@ Finding check_capabilities() {
   if (!has_capability(CAP_BPF)) missing.emplace_back("CAP_BPF");
   if (!has_capability(CAP_PERFMON)) missing.emplace_back("CAP_PERFMON");
   if (missing.empty()) return {.fact = "has CAP_BPF and CAP_PERFMON"};
-  return {
-      false, fmt::format("too few privileges: lacks {}", fmt::join(missing, " and ")),
-      "Run it with sudo, or grant them: setcap cap_bpf,cap_perfmon=ep \"$(command -v bpfpmu)\""};
+  return {false, fmt::format("too few privileges: lacks {}", fmt::join(missing, " and ")),
+          "Run it with sudo, start its container with --cap-add BPF,PERFMON, or grant them: "
+          "setcap cap_bpf,cap_perfmon=ep \"$(command -v bpfpmu)\""};
 }
 
 Finding check_paranoid() {
@@ -67,7 +67,8 @@ Finding check_paranoid() {
   // Levels above 2 are Debian's and Ubuntu's own.
   if (*level <= 2 || has_capability(CAP_SYS_ADMIN)) return {.fact = fact};
   return {false, fact + ", which shuts out all but CAP_SYS_ADMIN",
-          "Run it with sudo, or lower the setting: sysctl kernel.perf_event_paranoid=2"};
+          "Run it with sudo, give its container SYS_ADMIN, or lower the host's setting: "
+          "sysctl kernel.perf_event_paranoid=2"};
 }
 
 }  // namespace bpfpmu::collect
