@@ -8,7 +8,6 @@
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 
 #include "support/workloads.hpp"
 
@@ -103,9 +102,7 @@ PingPong::PingPong(int cpu, const Step& enter, const Step& work)
       second_([&] { play(1, pipes_, cpu, enter, work); }) {}
 
 PingPong storm_across_cgroups(const CgroupTree& tree, const PingPong::Step& work) {
-  for (const char* side : {"0", "1"}) {
-    if (!std::filesystem::exists(tree.directory(side))) tree.create(side);
-  }
+  for (const char* side : {"0", "1"}) tree.create(side);
   return {last_cpu(), [&](int side) { tree.enter(std::to_string(side)); }, work};
 }
 

@@ -79,7 +79,7 @@ void print_capped_cost(const test::CgroupTree& tree, const Events& events) {
   test::Watch watch({"-e", event_list(events), "--max-overhead", "1", "-I", "1s"},
                     [] { test::pin_to_cpu(0); });
   {
-    const test::PingPong storm(last_cpu(), [&](int side) { tree.enter(std::to_string(side)); });
+    const test::PingPong storm = test::storm_across_cgroups(tree);
     watch.await_intervals(3);
     watch.process().signal(SIGSTOP);
   }
